@@ -1,0 +1,69 @@
+"""Turn a news site's click log into a Gymnasium environment, and compare recommenders in it.
+
+Importing the package registers the environments. Everything else loads on first use, so that
+`gym.make` pays for neither torch nor pandas.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import gymnasium
+
+from recgym.errors import RecgymError
+
+if TYPE_CHECKING:
+    from recgym import zoo
+    from recgym.agents import load_agent, make_agent
+    from recgym.experiments import evaluate, run, train
+    from recgym.logs import Log, read_log
+    from recgym.simulators import Simulator, load_simulator
+    from recgym.simulators.fitting import fit
+
+__version__ = "0.1.0"
+__all__ = [
+    "Log",
+    "RecgymError",
+    "Simulator",
+    "evaluate",
+    "fit",
+    "load_agent",
+    "load_simulator",
+    "make_agent",
+    "read_log",
+    "run",
+    "train",
+    "zoo",
+]
+
+_HOMES = {
+    "Log": "logs",
+    "read_log": "logs",
+    "Simulator": "simulators",
+    "load_simulator": "simulators",
+    "fit": "simulators.fitting",
+    "load_agent": "agents",
+    "make_agent": "agents",
+    "evaluate": "experiments",
+    "run": "experiments",
+    "train": "experiments",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "zoo":
+        return import_module("recgym.zoo")
+    if name in _HOMES:
+        return getattr(import_module(f"recgym.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'recgym' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
+gymnasium.register(
+    "RecNews-v0",
+    entry_point="recgym.envs:RecNewsEnv",
+    vector_entry_point="recgym.envs:RecNewsVectorEnv",
+)
+gymnasium.register("RecNewsLive-v0", entry_point="recgym.envs:RecNewsLiveEnv")

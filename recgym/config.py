@@ -1,0 +1,153 @@
+"""Typed settings, and the YAML recipes that fill them."""
+
+import re
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self, get_args
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+
+from recgym.errors import RecgymError, suggest
+
+MINUTE = 60
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+MAX_YAML_BYTES = 1_000_000
+YAML_SUFFIXES = (".yaml", ".yml")
+
+_SECONDS_PER_UNIT = {
+    **dict.fromkeys(("w", "week", "weeks"), 7 * DAY),
+    **dict.fromkeys(("d", "day", "days"), DAY),
+    **dict.fromkeys(("h", "hour", "hours"), HOUR),
+    **dict.fromkeys(("min", "mins", "minute", "minutes"), MINUTE),
+    **dict.fromkeys(("s", "sec", "second", "seconds"), 1),
+}
+
+
+def parse_duration(text: object) -> float:
+    """Seconds in a duration such as `7d` or `30min`. A bare number is ambiguous, and refused."""
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([a-z]+)\s*", str(text).lower())
+    if not match or match[2] not in _SECONDS_PER_UNIT:
+        raise ValueError(f"{text!r} is not a duration; write it like 7d, 12h, 30min or 45s")
+    return float(match[1]) * _SECONDS_PER_UNIT[match[2]]
+
+
+def format_duration(seconds: float) -> str:
+    for unit in ("d", "h", "min"):
+        if seconds % _SECONDS_PER_UNIT[unit] == 0:
+            return f"{seconds // _SECONDS_PER_UNIT[unit]:.0f}{unit}"
+    return f"{seconds:f}s"
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+"""Written with a unit, held in seconds."""
+Period = Annotated[Duration, Field(gt=0)]
+
+
+class Config(BaseModel):
+    """Settings that refuse unknown keys."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], where: str) -> Self:
+        """Validate `values`. An error names `where` they came from and the key at fault."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            # A misspelt key also makes the right one go missing; the misspelling is the cause.
+            fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+            raise RecgymError(f"{where}: {cls._explain(fault)}") from None
+
+    @classmethod
+    def _explain(cls, fault: Mapping[str, Any]) -> str:
+        path = fault["loc"]
+        key = ".".join(map(str, path))
+        if fault["type"] == "extra_forbidden":
+            return f"unknown key '{key}'. {suggest(path[-1], cls._keys_under(path[:-1]))}"
+        if fault["type"] == "missing":
+            return f"the key '{key}' is missing."
+        if fault["type"] == "value_error":
+            reason = str(fault["ctx"]["error"])
+        else:
+            reason = f"{fault['msg'].replace('Input', 'it', 1)}, not {fault['input']!r:.60}"
+        return f"bad value for '{key}': {reason}." if key else f"{reason}."
+
+    @classmethod
+    def _keys_under(cls, path: tuple[str, ...]) -> list[str]:
+        if not path:
+            return list(cls.model_fields)
+        annotation = cls.model_fields[path[0]].annotation
+        section: Any = next(iter(get_args(annotation)), annotation)
+        return section._keys_under(path[1:])
+
+
+class _StrictLoader(yaml.SafeLoader):
+    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark
+                )
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise RecgymError(f"{path}: no such file.")
+    if path.stat().st_size > MAX_YAML_BYTES:
+        raise RecgymError(f"{path} is larger than the limit of {MAX_YAML_BYTES:,} bytes for YAML.")
+    try:
+        values = yaml.load(path.read_bytes(), _StrictLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise RecgymError(f"{path}{line}: {error.problem}.") from None
+    except yaml.reader.ReaderError as error:
+        raise RecgymError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise RecgymError(f"{path} is not valid YAML: {error}.") from None
+    if not isinstance(values, dict):
+        raise RecgymError(f"{path} must hold lines of the form 'key: value'.")
+    return values
+
+
+def built_in_recipes(kind: str) -> dict[str, Path]:
+    """The shipped recipes of one kind (`agent`, `simulator` or `scenario`), by name."""
+    package = Path(__file__).parent
+    root = package / "recipes" if (package / "recipes").is_dir() else package.parent  # a checkout
+    return {path.stem: path for path in sorted((root / f"{kind}s").glob("*.yaml"))}
+
+
+def find_recipe(kind: str, name: str | Path, folder: Path = Path()) -> Path:
+    """The file of a built-in recipe, or the YAML file at `name`, relative to `folder`."""
+    if Path(name).suffix.lower() in YAML_SUFFIXES:
+        return folder / Path(name).expanduser()
+    recipes = built_in_recipes(kind)
+    if str(name) not in recipes:
+        raise RecgymError(f"Unknown {kind} '{name}'. {suggest(name, recipes)}")
+    return recipes[str(name)]
+
+
+def resolve_recipe(
+    kind: str, recipe: str | Path | Mapping[str, Any], folder: Path = Path(), depth: int = 0
+) -> dict[str, Any]:
+    """The settings of a recipe name, YAML file or mapping, laid over those that it `extends`."""
+    if isinstance(recipe, Mapping):
+        values = dict(recipe)
+    elif isinstance(recipe, str | Path):
+        path = find_recipe(kind, recipe, folder)
+        values, folder = {"name": path.stem} | read_yaml(path), path.parent
+    else:
+        raise RecgymError(f"{recipe!r:.60} is no {kind}: give a name, a YAML file or a mapping.")
+    if "extends" not in values:
+        return values
+    if depth > 20:
+        raise RecgymError(f"The {kind} recipe '{values['extends']}' extends itself.")
+    return resolve_recipe(kind, values.pop("extends"), folder, depth + 1) | values

@@ -1,0 +1,15 @@
+"""The one error that bad input raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RecgymError(ValueError):
+    """Something that the user supplied is wrong. The message says what, and needs no traceback."""
+
+
+def suggest(name: object, choices: Iterable[object]) -> str:
+    """A sentence that offers the choice nearest to a wrong name, or else all of them."""
+    names = [str(choice) for choice in choices]
+    nearest = get_close_matches(str(name), names, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."

@@ -1,0 +1,69 @@
+"""The schema that every reader produces."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Any
+
+import pandas as pd
+
+from recgym.errors import RecgymError
+from recgym.logs.values import parse_moment
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Log:
+    """A site's click log, with its own ids. Times carry no zone, and are local to `timezone`."""
+
+    impressions: pd.DataFrame
+    """One row per article shown, in time order: `request_id`, `user_id`, `item_id`, `time`,
+    `clicked`, and `position` (from 1) and `propensity` where the log has them."""
+    articles: pd.DataFrame
+    """`item_id` and whatever is known of each article, such as `topic`, `published` and `title`."""
+    reads: pd.DataFrame | None = None
+    """A fuller record of reading than the clicks, where the site keeps one: `user_id`, `item_id`,
+    `time`, and `until`, the moment at which that reader's record stops."""
+    name: str = "log"
+    timezone: str = "UTC"
+    dropped: dict[str, int] = field(default_factory=dict)
+    """How many rows the reader left out, by reason."""
+    assumed: tuple[str, ...] = ()
+    """What the reader had to assume or change."""
+
+    def before(self, time: str | datetime) -> "Log":
+        """The log as it stood at `time`: only what happened strictly earlier."""
+        moment = parse_moment(time, self.timezone)
+        impressions = self.impressions[self.impressions["time"] < moment]
+        if impressions.empty:
+            start = self.impressions["time"].min()
+            raise RecgymError(f"{self.name} is empty before {moment}: it starts at {start}.")
+        reads = self.reads
+        if reads is not None:
+            reads = reads[reads["time"] < moment].reset_index(drop=True)
+            reads["until"] = reads["until"].clip(upper=moment)
+        articles = self.articles[self.articles["item_id"].isin(impressions["item_id"].unique())]
+        return replace(
+            self,
+            impressions=impressions.reset_index(drop=True),
+            articles=articles.reset_index(drop=True),
+            reads=reads,
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """What `recgym inspect` prints."""
+        rows = self.impressions
+        return {
+            "users": rows["user_id"].nunique(),
+            "items": rows["item_id"].nunique(),
+            "requests": rows["request_id"].nunique(),
+            "impressions": len(rows),
+            "clicks": int(rows["clicked"].sum()),
+            "start": rows["time"].min().isoformat(),
+            "end": rows["time"].max().isoformat(),
+            "history_reads": 0 if self.reads is None else len(self.reads),
+            "article_attributes": list(self.articles.columns.drop("item_id")),
+            "dropped": self.dropped,
+            "assumed": list(self.assumed),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Log {self.name!r}: {len(self.impressions):,} impressions>"

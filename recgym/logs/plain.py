@@ -1,0 +1,156 @@
+"""The plain schema: one row per article shown. Other formats are reshaped to it, and end here."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_scalar
+
+from recgym.errors import RecgymError
+from recgym.logs import values
+from recgym.logs.log import Log
+from recgym.logs.tables import tidy
+
+REQUIRED = ("user_id", "item_id", "time")
+OPTIONAL = ("clicked", "request_id", "position", "propensity")
+ATTRIBUTES = ("topic", "published", "title")
+MAX_POSITION = 10_000
+
+
+@dataclass
+class LogBuilder:
+    """Checks tables, and keeps count of everything that it drops or assumes on the way."""
+
+    name: str
+    timezone: str = "UTC"
+    time_format: str | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    assumed: list[str] = field(default_factory=list)
+    attributes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """Indexed by the text of `item_id`, so that tables match whichever type each gave its ids."""
+
+    def add_articles(self, table: pd.DataFrame, columns: Mapping[str, str]) -> None:
+        table = tidy(table, {"item_id": "item_id", **columns}, ["item_id"]).dropna(how="all")
+        table = self._drop(table, table["item_id"].isna(), "articles without item_id")
+        table["item_id"] = values.parse_ids(table["item_id"])
+        is_repeat = table["item_id"].duplicated()
+        self._drop(table, is_repeat, "repeated articles")
+        self._keep_attributes(table.dropna(how="all", axis="columns") if len(table) else table)
+
+    def add_impressions(self, table: pd.DataFrame, columns: Mapping[str, str]) -> None:
+        table = tidy(table, columns, [*REQUIRED, *(name for name in OPTIONAL if name in columns)])
+        table = self._drop(table, table.isna().all(axis="columns"), "empty rows")
+        for name in REQUIRED:
+            table = self._drop(table, table[name].isna(), f"rows without {name}")
+        if table.empty:
+            reasons = "".join(f"; {count:,} {reason}" for reason, count in self.dropped.items())
+            raise RecgymError(f"the log is empty: it has no usable rows{reasons}.")
+        table = table.drop(
+            columns=[name for name in table if name != "clicked" and table[name].isna().all()]
+        )
+        for name in ("user_id", "item_id"):
+            table[name] = values.parse_ids(table[name])
+        table["time"] = values.parse_times(table["time"], self.timezone, self.time_format)
+        self._parse_feedback(table)
+        self._find_requests(table)
+        order = ["time", "request_id", "position", "item_id"]
+        table = table.sort_values([name for name in order if name in table], kind="stable")
+        self._split_off_attributes(table)
+        schema = ["request_id", *REQUIRED, "clicked", "position", "propensity"]
+        self.impressions = self._merge_repeats(table[[name for name in schema if name in table]])
+
+    def build(self, reads: pd.DataFrame | None = None) -> Log:
+        ids = self.impressions["item_id"].drop_duplicates().sort_values().reset_index(drop=True)
+        articles = self.attributes.reindex(ids.astype("str")).reset_index(drop=True)
+        unknown = int(articles.isna().all(axis="columns").sum())
+        if unknown and len(articles.columns):
+            self.assumed.append(f"{unknown:,} of {len(ids):,} articles have no attributes.")
+        if "published" not in articles:
+            self.assumed.append("No publication times: an article's first showing stands in.")
+        articles.insert(0, "item_id", ids)
+        return Log(
+            self.impressions,
+            articles,
+            reads,
+            self.name,
+            self.timezone,
+            self.dropped,
+            tuple(self.assumed),
+        )
+
+    def _drop(self, table: pd.DataFrame, rows: pd.Series, reason: str) -> pd.DataFrame:
+        if rows.any():
+            self.dropped[reason] = self.dropped.get(reason, 0) + int(rows.sum())
+        return table[~rows]
+
+    def _parse_feedback(self, table: pd.DataFrame) -> None:
+        if "clicked" in table:
+            table["clicked"] = values.parse_clicks(table["clicked"])
+        else:
+            table["clicked"] = np.int8(1)
+            self.assumed.append("No 'clicked' column: every row is a click.")
+        if "position" in table:
+            position = values.parse_numbers(table["position"])
+            is_place = position.between(0, MAX_POSITION) & (position % 1 == 0)
+            expected = f"a whole number from 0 to {MAX_POSITION}"
+            values.refuse_where(~is_place, table["position"], expected)
+            if position.min() == 0:
+                position += 1
+                self.assumed.append("Positions count from 0: each was raised by 1.")
+            table["position"] = position.astype("int16")
+        if "propensity" in table:
+            propensity = values.parse_numbers(table["propensity"])
+            is_probability = propensity.between(0, 1, inclusive="right")
+            values.refuse_where(~is_probability, table["propensity"], "a number in (0, 1]")
+            table["propensity"] = propensity
+
+    def _find_requests(self, table: pd.DataFrame) -> None:
+        if "request_id" not in table:
+            table["request_id"] = table.groupby(["time", "user_id"]).ngroup()
+            self.assumed.append("No 'request_id' column: a reader's rows at one time are a request.")
+            return
+        values.refuse_where(table["request_id"].isna(), table["request_id"], "an id in every row")
+        table["request_id"] = values.parse_ids(table["request_id"])
+        requests = table.groupby("request_id", sort=False)
+        is_shared = requests["user_id"].transform("first") != table["user_id"]
+        values.refuse_where(is_shared, table["request_id"], "an id that no other reader has used")
+        start = requests["time"].transform("min")
+        if moved := int((start != table["time"]).sum()):
+            self.assumed.append(f"{moved:,} rows were moved to the earliest time of their request.")
+            table["time"] = start
+
+    def _merge_repeats(self, table: pd.DataFrame) -> pd.DataFrame:
+        """An article counts once in a request, at its top position, clicked if any row says so."""
+        key = ["request_id", "item_id"]
+        is_repeat = table.duplicated(key)
+        if is_repeat.any():
+            table["clicked"] = table.groupby(key)["clicked"].transform("max")
+        return self._drop(table, is_repeat, "repeats within a request").reset_index(drop=True)
+
+    def _split_off_attributes(self, table: pd.DataFrame) -> None:
+        articles = table.groupby("item_id")
+        others = table.columns.drop([*REQUIRED, *OPTIONAL, *ATTRIBUTES], errors="ignore")
+        unused = [
+            name
+            for name in others
+            if not is_scalar(table[name].dropna().iloc[0]) or articles[name].nunique().max() > 1
+        ]
+        if unused:
+            self.assumed.append(f"Columns not used: {', '.join(unused)}.")
+        kept = [*(name for name in ATTRIBUTES if name in table), *others.drop(unused)]
+        self._keep_attributes(table[["item_id", *kept]])
+
+    def _keep_attributes(self, table: pd.DataFrame) -> None:
+        """Keep the first value given for each article: a later one would come from the future."""
+        if "published" in table:
+            try:
+                published = values.parse_times(table["published"], self.timezone)
+            except RecgymError:
+                published = values.parse_times(table["published"], self.timezone, self.time_format)
+            table = table.assign(published=published)
+        if "topic" in table:
+            table = table.assign(topic=values.parse_ids(table["topic"].dropna()).astype("str"))
+        attributes = table.groupby("item_id").first()
+        attributes.index = attributes.index.astype("str")
+        self.attributes = pd.concat([self.attributes, attributes]).groupby(level=0).first()

@@ -1,0 +1,151 @@
+"""From whatever the user calls a log to the reader for it."""
+
+import tempfile
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+from zoneinfo import available_timezones
+
+import pandas as pd
+from pydantic import field_validator
+
+from recgym.config import YAML_SUFFIXES, Config, read_yaml
+from recgym.errors import RecgymError, suggest
+from recgym.logs import ebnerd
+from recgym.logs.log import Log
+from recgym.logs.plain import ATTRIBUTES, OPTIONAL, REQUIRED, LogBuilder
+from recgym.logs.tables import blame, read_table
+
+LogLike: TypeAlias = "Log | pd.DataFrame | str | Path"
+MAX_UNPACKED_BYTES = 20 * 2**30
+
+
+class ReadOptions(Config):
+    columns: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    timezone: str = "UTC"
+    time_format: str | None = None
+    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+
+    @field_validator("columns")
+    @classmethod
+    def _check_columns(cls, columns: dict[str, str]) -> dict[str, str]:
+        schema = (*REQUIRED, *OPTIONAL, *ATTRIBUTES)
+        for name in columns:
+            if name not in schema:
+                raise ValueError(f"the schema has no '{name}'. {suggest(name, schema)[:-1]}")
+        return columns
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, timezone: str) -> str:
+        if timezone not in available_timezones():
+            raise ValueError(f"'{timezone}' is not a time zone such as Europe/Copenhagen")
+        return timezone
+
+
+class LogDescription(ReadOptions):
+    """A YAML file that describes a log. Its paths are relative to itself."""
+
+    path: Path
+    articles: Path | None = None
+
+
+def read_log(
+    source: LogLike,
+    *,
+    columns: Mapping[str, str] | None = None,
+    articles: pd.DataFrame | str | Path | None = None,
+    timezone: str | None = None,
+    time_format: str | None = None,
+    encoding: str | None = None,
+) -> Log:
+    """Read a click log.
+
+    Args:
+        source: A DataFrame, a CSV or Parquet file, an EB-NeRD folder, a zip of one of those, or a
+            YAML file that gives `path` and any of the arguments below.
+        columns: The log's name for each schema column that it calls something else.
+        articles: A second table, with `item_id` and attributes such as `topic` and `published`.
+        timezone: The site's zone, UTC by default. Times with no zone are taken to be in it.
+        time_format: A `strptime` pattern, for times that are neither ISO 8601 nor epoch numbers.
+        encoding: Of text files: `utf-8` (the default), `utf-16` or `latin-1`.
+    """
+    given = {
+        "columns": columns,
+        "timezone": timezone,
+        "time_format": time_format,
+        "encoding": encoding,
+    }
+    settings: dict[str, Any] = {key: value for key, value in given.items() if value}
+    if isinstance(source, Log):
+        if settings or articles is not None:
+            raise RecgymError("This log has been read already, so it takes no reading options.")
+        return source
+    if isinstance(source, pd.DataFrame):
+        return _read(source, "DataFrame", articles, ReadOptions.parse(settings, "read_log"))
+    path = Path(source).expanduser()
+    if not path.exists():
+        raise RecgymError(f"{path}: no such file or folder.")
+    if path.suffix.lower() in YAML_SUFFIXES:
+        described = LogDescription.parse(read_yaml(path), str(path))
+        settings = described.model_dump(exclude={"path", "articles"}) | settings
+        settings["columns"] = described.columns | settings["columns"]
+        if articles is None and described.articles:
+            articles = path.parent / described.articles.expanduser()
+        path = path.parent / described.path.expanduser()
+    options = ReadOptions.parse(settings, str(path))
+    if path.suffix.lower() != ".zip":
+        return _read(path, str(path), articles, options)
+    with tempfile.TemporaryDirectory() as scratch:
+        return _read(_unpack(path, Path(scratch)), str(path), articles, options)
+
+
+def _read(
+    source: pd.DataFrame | Path,
+    label: str,
+    articles: pd.DataFrame | str | Path | None,
+    options: ReadOptions,
+) -> Log:
+    builder = LogBuilder(Path(label).absolute().name, options.timezone, options.time_format)
+    reads = None
+    with blame(label):
+        if isinstance(source, pd.DataFrame):
+            impressions = source
+        elif not source.is_dir():
+            impressions = read_table(source, options.encoding)
+        elif ebnerd.find_splits(source):
+            impressions = ebnerd.read_impressions(source, builder)
+            reads = ebnerd.read_histories(source)
+            articles = ebnerd.read_articles(source) if articles is None else articles
+        else:
+            raise RecgymError(
+                "found no EB-NeRD behaviors.parquet here. For a plain log, name the file itself."
+            )
+    if articles is not None:
+        with blame("the article table" if isinstance(articles, pd.DataFrame) else articles):
+            if not isinstance(articles, pd.DataFrame):
+                articles = read_table(Path(articles).expanduser(), options.encoding)
+            builder.add_articles(articles, options.columns)
+    with blame(label):
+        builder.add_impressions(impressions, options.columns)
+        for name in set(ATTRIBUTES) & set(options.columns) - set(builder.attributes.columns):
+            raise RecgymError(f"there is no column '{options.columns[name]}' to give '{name}'.")
+    return builder.build(reads)
+
+
+def _unpack(path: Path, folder: Path) -> Path:
+    """Extract a zip, and step into it for as long as it holds just one thing."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise RecgymError(f"{path} unpacks to more than {MAX_UNPACKED_BYTES >> 30} GiB.")
+            archive.extractall(folder)
+    except (zipfile.BadZipFile, RuntimeError, OSError) as error:
+        raise RecgymError(f"{path} cannot be unpacked: {error}.") from None
+    while folder.is_dir() and not ebnerd.find_splits(folder):
+        inside = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MAC"))]
+        if len(inside) != 1:
+            break
+        folder = inside[0]
+    return folder

@@ -1,0 +1,94 @@
+"""Saved worlds and agents: a JSON manifest that names one safetensors file by its checksum.
+
+The manifest is replaced last and atomically, so an interrupted save leaves the old copy whole.
+"""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from recgym.errors import RecgymError
+
+FORMAT_VERSION = 1
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse an output folder that cannot be made, before any long work starts."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise RecgymError(f"Cannot write to {folder}: {nearest} is a file, not a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise RecgymError(f"Cannot write to {folder}: permission denied.")
+
+
+def check_destination(folder: Path, kind: str) -> None:
+    """Refuse a folder where saving would overwrite a file that is not a saved `kind`."""
+    check_writable(folder)
+    if (folder / f"{kind}.json").exists():
+        _read_manifest(folder, kind)
+
+
+def save(folder: Path, kind: str, settings: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    check_destination(folder, kind)
+    folder.mkdir(parents=True, exist_ok=True)
+    manifest_path = folder / f"{kind}.json"
+    previous = _read_manifest(folder, kind)["sha256"] if manifest_path.exists() else None
+    content = safetensors.numpy.save(
+        {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    )
+    checksum = hashlib.sha256(content).hexdigest()
+    manifest = {"recgym": kind, "format": FORMAT_VERSION, "sha256": checksum, **settings}
+    write_atomically(_arrays_path(folder, kind, checksum), content)
+    write_atomically(manifest_path, json.dumps(manifest, indent=1).encode())
+    if previous not in (None, checksum):
+        _arrays_path(folder, kind, previous).unlink(missing_ok=True)
+
+
+def load(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    if not (folder / f"{kind}.json").is_file():
+        raise RecgymError(f"{folder} holds no saved {kind}: there is no {kind}.json in it.")
+    manifest = _read_manifest(folder, kind)
+    path = _arrays_path(folder, kind, manifest["sha256"])
+    if not path.is_file():
+        raise RecgymError(f"The saved {kind} is incomplete: {path} is missing.")
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != manifest["sha256"]:
+        raise RecgymError(f"{path} is truncated or altered: its checksum does not match.")
+    settings = {key: manifest[key] for key in manifest if key not in ("recgym", "format", "sha256")}
+    return settings, safetensors.numpy.load(content)
+
+
+def _arrays_path(folder: Path, kind: str, checksum: object) -> Path:
+    return folder / f"{kind}-{checksum!s:.12}.safetensors"
+
+
+def _read_manifest(folder: Path, kind: str) -> dict[str, Any]:
+    path = folder / f"{kind}.json"
+    try:
+        manifest = json.loads(path.read_bytes())
+        is_ours = manifest["recgym"] == kind and manifest["sha256"].isalnum()
+        is_newer = manifest["format"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError, AttributeError):
+        is_ours = is_newer = False
+    if not is_ours:
+        raise RecgymError(f"{path} is damaged, or is not a recgym {kind}.")
+    if is_newer:
+        raise RecgymError(f"{path} has format {manifest['format']}: upgrade recgym to open it.")
+    return manifest
