@@ -150,4 +150,12 @@ def resolve_recipe(
         return values
     if depth > 20:
         raise RecgymError(f"The {kind} recipe '{values['extends']}' extends itself.")
-    return resolve_recipe(kind, values.pop("extends"), folder, depth + 1) | values
+    return _overlay(resolve_recipe(kind, values.pop("extends"), folder, depth + 1), values)
+
+
+def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """Sections merge key by key; anything deeper is replaced whole."""
+    return base | {
+        key: base[key] | value if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        for key, value in changes.items()
+    }

@@ -134,8 +134,8 @@ def observe_pair(profile: Profile, visit: int, article: int, topic: int, out: np
 @kernel
 def record_request(
     profile: Profile, time: float, articles: np.ndarray, topics: np.ndarray, clicked: np.ndarray
-) -> None:
-    """Remember a slate and its clicks. Article 0 is an empty place."""
+) -> int:
+    """Remember a slate, and return its number of clicks. Article 0 is an empty place."""
     shown = clicks = 0
     for place in range(len(articles)):
         shown += articles[place] > 0
@@ -180,3 +180,4 @@ def record_request(
                 profile.history_topics[older] = profile.history_topics[older + 1]
             profile.history[HISTORY_LENGTH - 1] = article
             profile.history_topics[HISTORY_LENGTH - 1] = topic
+    return clicks

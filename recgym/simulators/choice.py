@@ -1,0 +1,68 @@
+"""The click model.
+
+Each article in a slate has the weight w = attention(position) * exp(utility), and not clicking has
+the weight 1. The reader makes one choice in proportion to the weights. If that was a click, each
+other article is clicked too, independently, with the odds extra_clicks * w.
+"""
+
+import math
+
+import numpy as np
+
+from recgym.compiled import kernel
+from recgym.features.columns import PAIR_WIDTH
+from recgym.simulators.parameters import MAX_SLATE_SIZE
+from recgym.simulators.randomness import uniform
+
+MAX_UTILITY = 30.0
+
+
+@kernel
+def utility(laws: np.record, appeal: float, taste: float, pair: np.ndarray) -> float:
+    total = laws.base_utility + appeal + taste
+    for column in range(PAIR_WIDTH):
+        total += laws.pair_weights[column] * pair[column]
+    return min(MAX_UTILITY, max(-MAX_UTILITY, total))
+
+
+@kernel
+def weight(laws: np.record, utility: float, position: int) -> float:
+    return laws.position_weights[min(position, MAX_SLATE_SIZE)] * math.exp(np.float32(utility))
+
+
+@kernel
+def _extra_click_chance(laws: np.record, weight: float) -> float:
+    odds = laws.extra_clicks * weight
+    return odds / (1 + odds)
+
+
+@kernel
+def _total(weights: np.ndarray) -> float:
+    total = 0.0
+    for own in weights:
+        total += own
+    return total
+
+
+@kernel
+def draw_clicks(laws: np.record, weights: np.ndarray, key: int, clicked: np.ndarray) -> None:
+    total = _total(weights)
+    point = uniform(key, 0) * (1 + total)
+    has_click, passed = point < total, 0.0
+    for place, own in enumerate(weights):
+        clicked[place] = has_click and (
+            passed <= point < passed + own
+            or uniform(key, 1 + place) < _extra_click_chance(laws, own)
+        )
+        passed += own
+
+
+@kernel
+def click_probabilities(
+    laws: np.record, weights: np.ndarray, given_click: bool, out: np.ndarray
+) -> None:
+    """How often `draw_clicks` clicks each place: in all slates, or in those that get a click."""
+    total = _total(weights)
+    for place, own in enumerate(weights):
+        chosen = own + (total - own) * _extra_click_chance(laws, own)
+        out[place] = chosen / (total if given_click else 1 + total)

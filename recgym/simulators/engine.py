@@ -1,0 +1,252 @@
+"""One reader's request: what the site presents, and how the reader responds.
+
+Episodes, the live site and the background traffic are all loops over these kernels.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from recgym.compiled import MIN_ROWS_PER_THREAD, kernel
+from recgym.features.articles import CHANCE, CLICKS, SHOWN
+from recgym.features.columns import ARTICLE_WIDTH, NUM_TOPICS, PAIR_WIDTH, Observations
+from recgym.features.readers import (
+    PROFILE,
+    observe_pair,
+    observe_reader,
+    record_request,
+    visit_number,
+)
+from recgym.simulators.choice import draw_clicks, utility, weight
+from recgym.simulators.news import MAX_CANDIDATES, News, draw_candidates
+from recgym.simulators.parameters import MAX_SLATE_SIZE
+from recgym.simulators.randomness import below, derive
+from recgym.simulators.visits import next_request, next_visit
+
+MEMBER = np.dtype(
+    [
+        ("return_rate", "f4"),  # visits per day away
+        ("clicks", "f4"),  # this and the rest but `taste` are the site's record from before a run
+        ("shown", "f4"),
+        ("taste", "f4", NUM_TOPICS),
+        ("topic_clicks", "f4", NUM_TOPICS),
+        ("topic_shown", "f4", NUM_TOPICS),
+    ]
+)
+"""One of the population from which simulated readers are copied."""
+
+MIND = np.dtype(
+    [
+        ("time", "f8"),  # of the waiting request; infinity once the reader has left for good
+        ("key", "i8"),
+        ("request_key", "i8"),
+        ("member", "i4"),
+        ("candidates", "i4"),
+    ]
+)
+"""A simulated reader's state beyond the site's profile of them. Agents never see it."""
+
+SCRATCH = np.dtype(
+    [
+        ("ranks", "i8", MAX_CANDIDATES),
+        ("weights", "f8", MAX_SLATE_SIZE),
+        ("topics", "i4", MAX_SLATE_SIZE),
+        ("pair", "f4", PAIR_WIDTH),
+    ]
+)
+_CANDIDATES, _CLICKS, _LEAVING, _RETURNING, _POPULATION = range(-5, 0)  # labels of random streams
+_TAKEN = np.iinfo(np.int64).min
+
+
+class Crowd(NamedTuple):
+    """Simulated readers, and the working space to serve a batch of them."""
+
+    laws: np.ndarray  # (1,) LAWS
+    population: np.ndarray  # (members,) MEMBER
+    profiles: np.ndarray  # (readers,) PROFILE
+    minds: np.ndarray  # (readers,) MIND
+    drawn: np.ndarray  # (batch, candidates + 1) the story rows on offer in each request
+    scratch: np.ndarray  # (threads,) SCRATCH
+
+
+class Slates(NamedTuple):
+    places: np.ndarray  # (batch, slate_size) the candidate shown in each position; -1 for none
+    articles: np.ndarray  # (batch, slate_size) its article index; 0 for none
+    clicked: np.ndarray  # (batch, slate_size)
+
+
+def new_crowd(
+    laws: np.ndarray, population: np.ndarray, readers: int, batch: int, num_candidates: int
+) -> Crowd:
+    return Crowd(
+        laws,
+        population,
+        np.zeros(readers, PROFILE),
+        np.zeros(readers, MIND),
+        np.zeros((batch, num_candidates + 1), np.int32),
+        np.zeros(batch // MIN_ROWS_PER_THREAD + 1, SCRATCH),
+    )
+
+
+def new_slates(batch: int, slate_size: int) -> Slates:
+    shape = batch, slate_size
+    return Slates(np.full(shape, -1, np.int32), np.zeros(shape, np.int32), np.zeros(shape, np.int8))
+
+
+@kernel
+def enrol(crowd: Crowd, reader: int, member: int, key: int, time: float) -> None:
+    """Make a reader with a blank profile a copy of `member`, whose first request is at `time`."""
+    mind, profile, model = crowd.minds[reader], crowd.profiles[reader], crowd.population[member]
+    mind.time, mind.key, mind.member = time, key, member
+    profile.clicks, profile.shown = model.clicks, model.shown
+    for topic in range(NUM_TOPICS):
+        profile.topic_clicks[topic] = model.topic_clicks[topic]
+        profile.topic_shown[topic] = model.topic_shown[topic]
+
+
+@kernel
+def enrol_site(crowd: Crowd, key: int, start: float) -> int:
+    """Fill a site with consecutive members, each yet to visit, and return the first of them."""
+    first = below(key, _POPULATION, len(crowd.population))
+    for reader in range(len(crowd.minds)):
+        member, reader_key = (first + reader) % len(crowd.population), derive(key, reader)
+        rate = crowd.population[member].return_rate
+        arrival = next_visit(crowd.laws[0], start, rate, derive(reader_key, _RETURNING))
+        enrol(crowd, reader, member, reader_key, max(start, arrival))
+    return first
+
+
+@kernel
+def present(crowd: Crowd, news: News, reader: int, out: Observations, row: int) -> None:
+    """Draw the candidates for a reader's waiting request, and write its observation."""
+    mind, profile, drawn = crowd.minds[reader], crowd.profiles[reader], crowd.drawn[row]
+    visit = visit_number(profile, mind.time)
+    earlier_requests = profile.visit_requests if visit == profile.visits else 0
+    mind.request_key = derive(derive(mind.key, visit), earlier_requests)
+    count = draw_candidates(news, mind.time, derive(mind.request_key, _CANDIDATES), drawn)
+    mind.candidates = count
+
+    articles, topics, mask = out.candidates[row], out.topics[row], out.mask[row]
+    features, pairs = out.article[row], out.pair[row]
+    # A short loop first, so that the cache misses of all the candidates overlap.
+    for place in range(count):
+        story = news.stories[np.uint32(drawn[place])]
+        articles[place], topics[place], mask[place] = story.article, story.topic, 1
+    observe_reader(profile, mind.time, out, row)
+    for place in range(count):
+        story = news.stories[np.uint32(drawn[place])]
+        for column in range(ARTICLE_WIDTH):
+            features[place, column] = story.features[column]
+        observe_pair(profile, visit, story.article, story.topic, pairs[place])
+    for place in range(count, len(mask)):
+        articles[place] = topics[place] = mask[place] = 0
+        for column in range(ARTICLE_WIDTH):
+            features[place, column] = 0
+        for column in range(PAIR_WIDTH):
+            pairs[place, column] = 0
+
+
+@kernel
+def first_illegal(actions: np.ndarray, are_scores: bool, num_candidates: int) -> int:
+    """The first row that holds NaN or, among picks, something that is no place; or else -1."""
+    for row in range(len(actions)):
+        faults = 0
+        if are_scores:
+            for column in range(actions.shape[1]):
+                faults += math.isnan(actions[row, column])
+        else:
+            for pick in actions[row]:
+                faults += not (0 <= pick < num_candidates and pick == int(pick))
+        if faults:
+            return row
+    return -1
+
+
+@kernel
+def choose_slate(
+    action: np.ndarray, are_scores: bool, count: int, scratch: np.record, places: np.ndarray
+) -> None:
+    """Turn scores or picks into places among the `count` real candidates."""
+    ranks = scratch.ranks
+    if not are_scores:
+        for position in range(len(places)):
+            place = int(action[position])
+            for above in range(position):
+                place = -1 if places[above] == place else place
+            places[position] = place if place < count else -1
+        return
+    for place in range(count):
+        # Integers in the order of the floats, because a maximum of integers is vectorised.
+        bits = np.float64(action[place] + 0.0).view(np.int64)
+        ranks[place] = bits ^ ((bits >> 63) & ~_TAKEN)
+    for position in range(len(places)):
+        best, first = _TAKEN, count
+        for place in range(count):
+            best = max(best, ranks[place])
+        for place in range(count):
+            first = min(first, place if ranks[place] == best else count)
+        places[position] = first if position < count else -1
+        ranks[min(first, MAX_CANDIDATES - 1)] = _TAKEN
+
+
+@kernel
+def story_utility(crowd: Crowd, reader: int, story: np.record, scratch: np.record) -> float:
+    mind, profile = crowd.minds[reader], crowd.profiles[reader]
+    visit = visit_number(profile, mind.time)
+    observe_pair(profile, visit, story.article, story.topic, scratch.pair)
+    taste = crowd.population[mind.member].taste[story.topic]
+    return utility(crowd.laws[0], story.appeal, taste, scratch.pair)
+
+
+@kernel
+def true_utilities(crowd: Crowd, news: News, readers: np.ndarray, out: np.ndarray) -> None:
+    for row, reader in enumerate(readers):
+        for place in range(crowd.minds[reader].candidates):
+            story = news.stories[crowd.drawn[row, place]]
+            out[row, place] = story_utility(crowd, reader, story, crowd.scratch[0])
+
+
+@kernel
+def respond(
+    crowd: Crowd, news: News, reader: int, slates: Slates, row: int, scratch: np.record
+) -> int:
+    """Show `slates.places[row]`, draw the clicks and the next request's time; return the clicks."""
+    laws, mind, profile = crowd.laws[0], crowd.minds[reader], crowd.profiles[reader]
+    places, articles, clicked = slates.places[row], slates.articles[row], slates.clicked[row]
+    weights, topics = scratch.weights[: len(places)], scratch.topics[: len(places)]
+    for position, place in enumerate(places):
+        if place < 0:
+            articles[position] = topics[position] = weights[position] = 0
+        else:
+            story = news.stories[crowd.drawn[row, place]]
+            articles[position], topics[position] = story.article, story.topic
+            appetite = story_utility(crowd, reader, story, scratch)
+            weights[position] = weight(laws, appetite, position + 1)
+    draw_clicks(laws, weights, derive(mind.request_key, _CLICKS), clicked)
+    clicks = record_request(profile, mind.time, articles, topics, clicked)
+    mind.time = next_request(
+        laws,
+        mind.time,
+        crowd.population[mind.member].return_rate,
+        clicks > 0,
+        profile.visit_clicks,
+        derive(mind.request_key, _LEAVING),
+        derive(derive(mind.key, profile.visits), _RETURNING),
+    )
+    return clicks
+
+
+@kernel
+def count_slate(tally: np.ndarray, drawn: np.ndarray, slates: Slates, row: int) -> None:
+    """Add a slate to a tally that has one entry per story."""
+    shown = clicks = 0
+    for position, place in enumerate(slates.places[row]):
+        shown += place >= 0
+        clicks += slates.clicked[row, position]
+    for position, place in enumerate(slates.places[row]):
+        if place >= 0:
+            counts = tally[drawn[place]].counts
+            counts[SHOWN] += 1
+            counts[CLICKS] += slates.clicked[row, position]
+            counts[CHANCE] += clicks / shown

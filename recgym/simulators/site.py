@@ -1,0 +1,144 @@
+"""A whole site on one clock."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from recgym.compiled import MIN_ROWS_PER_THREAD, kernel, spread
+from recgym.features.articles import TICK, TICKS_PER_DAY, new_counters
+from recgym.features.columns import Observations
+from recgym.features.readers import activeness_at
+from recgym.simulators import engine
+from recgym.simulators.engine import Crowd, Slates
+from recgym.simulators.news import News, refresh_stories
+from recgym.simulators.randomness import seed_key
+
+if TYPE_CHECKING:
+    from recgym.simulators.world import Simulator
+
+
+class Site:
+    """Serves each tick in rounds, a round holding one request from every reader who has one due.
+
+    Counters are frozen within a tick, so how a round is cut into batches changes nothing.
+    """
+
+    def __init__(
+        self,
+        world: Simulator,
+        *,
+        readers: int,
+        num_candidates: int,
+        batch_size: int,
+        start: float,
+        end: float,
+        seed: int,
+        threads: int | None = None,
+    ) -> None:
+        background = world.background(end)
+        self.timeline, self.end, self.threads = background.timeline, end, threads
+        laws = world.parameters.to_laws()
+        self.crowd = engine.new_crowd(laws, world.population, readers, batch_size, num_candidates)
+        self.first_member = engine.enrol_site(self.crowd, seed_key(seed), start)
+        self.waiting = self._round = self._served = np.zeros(0, np.int64)
+        self._next_times = self.crowd.minds["time"]
+        self._all_news = self._news = background.news(num_candidates)
+        self._counters = new_counters(len(self.timeline.born))
+        # No feature looks back more than a day, so the site's own copy of the tally starts there.
+        first_tick = max(0, int(start // TICK) - TICKS_PER_DAY - self.timeline.first_tick)
+        last_tick = math.ceil(end / TICK) - self.timeline.first_tick
+        self._first_row, last_row = self.timeline.offsets[[first_tick, last_tick]]
+        self._tally = self._tick_tally = background.tally[self._first_row : last_row].copy()
+        self.time = start
+        """When the current tick began; `end` once every request has been served."""
+        self._find_waiting()
+
+    def present(self, out: Observations) -> None:
+        """Write the observations of the readers in `waiting`."""
+        arguments = self.crowd, self._news, self.waiting, out
+        spread(_present, len(self.waiting), self.threads, *arguments)
+
+    def serve(self, actions: np.ndarray, are_scores: bool, slates: Slates) -> None:
+        """Answer the waiting requests, and move on to the next batch."""
+        arguments = self.crowd, self._news, self.waiting, actions, are_scores, slates
+        spread(_serve, len(self.waiting), self.threads, *arguments)
+        _count(self._tick_tally, self.crowd.drawn, slates, len(self.waiting))
+        self._find_waiting()
+
+    def true_utilities(self) -> np.ndarray:
+        batch_size, places = self.crowd.drawn.shape
+        utilities = np.full((batch_size, places - 1), -np.inf)
+        engine.true_utilities(self.crowd, self._news, self.waiting, utilities)
+        return utilities
+
+    def activeness(self) -> np.ndarray:
+        """Every reader's activeness score now, given that they have not been back yet."""
+        scores = np.empty(len(self.crowd.profiles))
+        _activeness(self.crowd.profiles, self.time, scores)
+        return scores
+
+    def _find_waiting(self) -> None:
+        if not len(self._round):
+            tick_end = min(self.end, (self.time // TICK + 1) * TICK)
+            self._served = self._served[self._next_times[self._served] < tick_end]
+            if not len(self._served):
+                self._open_next_tick()
+            self._round = self._served
+        batch_size = len(self.crowd.drawn)
+        self.waiting, self._round = self._round[:batch_size], self._round[batch_size:]
+
+    def _open_next_tick(self) -> None:
+        earliest = self._next_times.min()
+        if earliest >= self.end:
+            self.time = self.end
+            return
+        tick, news = int(earliest // TICK), self._all_news
+        self.time = max(self.time, float(tick * TICK))
+        start, stop = news.offsets[tick - news.first_tick :][:2]
+        stories = news.stories[start:stop].copy()
+        refresh_stories(stories, self._counters, self._tally, self.timeline.born, tick)
+        self._news = News(tick, np.array([0, stop - start]), stories, news.lottery[start:stop])
+        self._tick_tally = self._tally[start - self._first_row : stop - self._first_row]
+        self._served = np.flatnonzero(self._next_times < min(self.end, (tick + 1) * TICK))
+
+
+@kernel
+def _present(
+    first: int, stop: int, crowd: Crowd, news: News, readers: np.ndarray, out: Observations
+) -> None:
+    for row in range(first, stop):
+        engine.present(crowd, news, readers[row], out, row)
+
+
+@kernel
+def _serve(
+    first: int,
+    stop: int,
+    crowd: Crowd,
+    news: News,
+    readers: np.ndarray,
+    actions: np.ndarray,
+    are_scores: bool,
+    slates: Slates,
+) -> None:
+    scratch = crowd.scratch[first // MIN_ROWS_PER_THREAD]
+    for row in range(first, stop):
+        count = crowd.minds[readers[row]].candidates
+        engine.choose_slate(actions[row], are_scores, count, scratch, slates.places[row])
+        engine.respond(crowd, news, readers[row], slates, row, scratch)
+
+
+@kernel
+def _count(tally: np.ndarray, drawn: np.ndarray, slates: Slates, rows: int) -> None:
+    for row in range(rows):
+        engine.count_slate(tally, drawn[row], slates, row)
+
+
+@kernel
+def _activeness(profiles: np.ndarray, time: float, out: np.ndarray) -> None:
+    for reader in range(len(profiles)):
+        profile = profiles[reader]
+        out[reader] = activeness_at(profile, max(time, profile.last_time))

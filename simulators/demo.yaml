@@ -1,0 +1,52 @@
+# Round figures of the size seen on real news sites: a few hundred articles a day, most exposure
+# within hours of publication, two or three visits a day, and a click in about 30% of requests.
+about: >-
+  Articles differ in quality and go stale within hours. Readers have fixed tastes for topics, tire
+  of articles that they have seen, and stay longer and return sooner when they find something to read.
+timeline: 15d
+log: 4d
+articles:
+  per_day: 250
+  topics:
+    news: 20
+    sport: 16
+    crime: 12
+    entertainment: 12
+    politics: 10
+    business: 7
+    health: 6
+    technology: 5
+    culture: 4
+    travel: 3
+    food: 3
+    motoring: 2
+  lifetime: 24h
+  quality_spread: 0.7
+  staleness: 0.3
+  editor_skill: 0.5
+  editor_noise: 0.5
+  exposure_half_life: 3h
+readers:
+  population: 5000
+  taste_spread: 0.7
+  visits_per_day: 2
+  visits_spread: 0.7
+  past_clicks: 40
+parameters:
+  base_utility: -2.9
+  position_decay: 0.5
+  extra_clicks: 0.1
+  times_seen: -0.7
+  seen_this_visit: -0.3
+  already_read: -2.0
+  topic_recently_shown: -0.5
+  leave_after_click: [0.1]
+  leave_after_skip: [0.18]
+  request_gap: 45
+  request_gap_spread: 1.0
+  daily_rhythm: [0.3, 0.15, 0.1, 0.1, 0.3, 0.9, 1.5, 1.5, 1.3, 1.2, 1.2, 1.2,
+                 1.2, 1.2, 1.2, 1.3, 1.3, 1.2, 1.3, 1.4, 1.5, 1.3, 0.9, 0.5]
+  churn: 0.002
+  disappointment: 0.5
+  logged_policy: {topic_share: 1.0, already_read: -1.0}
+  background_readers: 1000
