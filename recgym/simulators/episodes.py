@@ -80,7 +80,12 @@ class Episodes:
         self.state["number"][rows] = 0
 
     def begin(self, rows: np.ndarray, out: Observations) -> None:
-        _begin_rows(self.crowd, self.news, self._rules, self.state, rows, out)
+        _begin_rows(self.crowd, self._rules, self.state, rows)
+        self.present(rows, out)
+
+    def present(self, rows: np.ndarray, out: Observations) -> None:
+        """Write the observations of these rows' waiting requests, which are the same each time."""
+        _present_rows(self.crowd, self.news, rows, out)
 
     def step(self, actions: np.ndarray, slates: Slates, out: Observations) -> None:
         """Serve every waiting request. A row whose episode had ended begins another instead."""
@@ -109,16 +114,14 @@ def _begin(crowd: Crowd, rules: np.record, episode: np.record, row: int) -> None
 
 
 @kernel
-def _begin_rows(
-    crowd: Crowd,
-    news: News,
-    rules: np.ndarray,
-    state: np.ndarray,
-    rows: np.ndarray,
-    out: Observations,
-) -> None:
+def _begin_rows(crowd: Crowd, rules: np.ndarray, state: np.ndarray, rows: np.ndarray) -> None:
     for row in rows:
         _begin(crowd, rules[0], state[row], row)
+
+
+@kernel
+def _present_rows(crowd: Crowd, news: News, rows: np.ndarray, out: Observations) -> None:
+    for row in rows:
         engine.present(crowd, news, row, out, row)
 
 

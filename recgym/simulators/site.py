@@ -68,6 +68,9 @@ class Site:
         _count(self._tick_tally, self.crowd.drawn, slates, len(self.waiting))
         self._find_waiting()
 
+    def request_times(self) -> np.ndarray:
+        return self._next_times[self.waiting]
+
     def true_utilities(self) -> np.ndarray:
         batch_size, places = self.crowd.drawn.shape
         utilities = np.full((batch_size, places - 1), -np.inf)

@@ -46,7 +46,7 @@ def record_traffic(world: Simulator, readers: int, end: float, seed: int) -> Eve
     batches = [(np.zeros(0), site.waiting[:0], *engine.new_slates(0, REFERENCE_SLATE_SIZE))]
     while len(waiting := site.waiting):
         site.present(observed)
-        times, scores = site.crowd.minds["time"][waiting], np.empty((len(waiting), REFERENCE_CANDIDATES))
+        times, scores = site.request_times(), np.empty((len(waiting), REFERENCE_CANDIDATES))
         key = derive(seed_key(seed), -len(batches))
         score_like_the_log(weights, observed.article, observed.pair, key, scores)
         slates = engine.new_slates(len(waiting), REFERENCE_SLATE_SIZE)

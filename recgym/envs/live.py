@@ -1,0 +1,205 @@
+"""`RecNewsLive-v0`: the whole site on one clock."""
+
+from datetime import datetime
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import batch_space
+from pydantic import Field, NaiveDatetime, model_validator
+
+from recgym.config import DAY, Period
+from recgym.envs.feed import ActionReader, Feed
+from recgym.envs.rendering import METADATA, NOTHING_SERVED, check_render_mode, render_feed
+from recgym.errors import RecgymError
+from recgym.features.columns import COLUMNS, allocate
+from recgym.features.events import to_datetimes, to_seconds
+from recgym.simulators import Simulator, SimulatorLike, load_simulator
+from recgym.simulators.engine import new_slates
+from recgym.simulators.site import Site
+from recgym.simulators.world import MAX_READERS
+
+_ACTIVENESS = COLUMNS["reader"].index("activeness")
+
+
+class SiteSettings(Feed):
+    readers: int = Field(2000, ge=1, le=MAX_READERS)
+    start: NaiveDatetime | None = None
+    batch_size: int | None = Field(None, ge=1)
+    threads: int | None = Field(None, ge=1)
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        self.check_batch("batch_size", self.rows)
+        return self
+
+    @property
+    def rows(self) -> int:
+        """By default, enough for nearly every round of a tick."""
+        return self.batch_size or min(max(self.readers // 32, 16), 2048)
+
+    def start_time(self, world: Simulator) -> float:
+        if self.start is None:
+            return world.today
+        start = float(to_seconds(np.array(self.start)))
+        if start < world.start:
+            raise RecgymError(
+                f"start ({self.start}) is before the world's timeline, which begins at "
+                f"{to_datetimes(world.start).astype(datetime)}."
+            )
+        return start
+
+
+class LiveSettings(SiteSettings):
+    duration: Period = 7.0 * DAY
+
+
+class RecNewsLiveEnv(gym.Env):
+    """Serve every reader of a site, in batches, as their requests come in.
+
+    Time moves in ticks of five minutes, within which the article counters stand still. The counters
+    hold the background traffic and this site's own, so the agent's choices feed back into them.
+
+    ## Observation and action
+
+    Those of `RecNewsEnv`, with a leading axis of `batch_size`. A batch holds at most one request
+    per reader. Its real rows come first; the rest are zeros, with an all-zero `mask`, and their
+    actions are ignored. The batch size changes no result.
+
+    ## Reward
+
+    The batch's clicks + `activeness_weight` x the sum of its readers' activeness. Activeness is
+    DRN's score on arrival, so a return is rewarded when it happens and never known before.
+
+    ## Info
+
+    | Key | Shape | Content |
+    |---|---|---|
+    | `clicks`, `requests` | | Their numbers in this step |
+    | `readers` | (batch,) | Who was served in each row; -1 for padding |
+    | `request_time`, `activeness` | (batch,) | When each asked, and their score on arrival |
+    | `slate`, `slate_articles` | (batch, slate) | Each position's candidate place and article index |
+    | `slate_clicks` | (batch, slate) | 1 or 0 |
+    | `waiting` | (batch,) | Whose request each row of the new observation is; also from `reset` |
+    | `time` | | The site's clock, in seconds since 1970; also from `reset` |
+    | `elapsed` | | Seconds by which the clock moved |
+
+    ## Start and end
+
+    The clock starts at `start`, by default where the world's log ends. The run is `truncated` when
+    no request is left within `duration`, and never `terminated`.
+
+    ## Arguments
+
+    Those of `RecNewsEnv` but `horizon`, and `readers=2000`, `duration="7d"`, `start`, `batch_size`
+    (by default `readers` / 32, within 16 to 2,048) and `threads`.
+
+    >>> import gymnasium as gym, recgym
+    >>> site = gym.make("RecNewsLive-v0", readers=100, duration="1h")
+    >>> observation, info = site.reset(seed=0)
+    >>> observation["article"].shape
+    (16, 50, 12)
+    >>> start, truncated = info["time"], False
+    >>> while not truncated:
+    ...     observation, reward, _, truncated, info = site.step(site.action_space.sample())
+    >>> info["time"] - start <= 3600
+    True
+
+    ## Version history
+
+    - v0: the first version.
+    """
+
+    metadata = METADATA
+
+    def __init__(
+        self, simulator: SimulatorLike = None, render_mode: str | None = None, **settings: Any
+    ) -> None:
+        self.settings = feed = LiveSettings.parse(settings, "RecNewsLive-v0")
+        self.render_mode = check_render_mode(render_mode)
+        self.simulator = load_simulator(simulator)
+        self.start = feed.start_time(self.simulator)
+        self.end = self.start + feed.duration
+        self.timeline = self.simulator.background(self.end).timeline
+        self.single_observation_space = feed.observation_space()
+        self.single_action_space = feed.action_space()
+        self.observation_space = feed.observation_space(feed.rows)
+        self.action_space = batch_space(self.single_action_space, feed.rows)
+        self.columns = feed.columns()
+        self._rows = feed.rows
+        self._actions = ActionReader(feed, feed.rows)
+        self._served: dict[str, Any] = {}
+        self._is_running = False
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._site = Site(
+            self.simulator,
+            readers=self.settings.readers,
+            num_candidates=self.settings.num_candidates,
+            batch_size=self._rows,
+            start=self.start,
+            end=self.end,
+            seed=int(self.np_random.integers(2**62)),
+            threads=self.settings.threads,
+        )
+        self._served, self._is_running = {}, True
+        return self._observe()
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        if not self._is_running:
+            raise gym.error.ResetNeeded("The site is not running: call reset() first.")
+        site, slates = self._site, new_slates(self._rows, self.settings.slate_size)
+        readers, earlier = site.waiting, site.time
+        actions = self._actions.read(action, len(readers))
+        request_time = self._pad(site.request_times(), 0.0)
+        site.serve(actions, self._actions.are_scores, slates)
+        clicks = int(np.count_nonzero(slates.clicked))
+        reward = clicks + self.settings.activeness_weight * float(self._activeness.sum())
+        self._served = {
+            "clicks": clicks,
+            "requests": len(readers),
+            "readers": self._pad(readers, -1),
+            "request_time": request_time,
+            "activeness": self._activeness,
+            "slate": slates.places,
+            "slate_articles": slates.articles,
+            "slate_clicks": slates.clicked,
+            "elapsed": site.time - earlier,
+        }
+        self._is_running = len(site.waiting) > 0
+        observation, info = self._observe()
+        return observation, reward, False, not self._is_running, self._served | info
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        names = "readers", "request_time", "slate_articles", "slate_clicks"
+        feeds = (
+            render_feed(self.simulator, f"Reader {reader}", *feed)
+            for reader, *feed in zip(*(self._served.get(name, ()) for name in names), strict=True)
+            if reader >= 0
+        )
+        return "\n".join(feeds) or NOTHING_SERVED
+
+    def true_utilities(self) -> np.ndarray:
+        """The hidden utility of each candidate, -inf if masked. Only an oracle may read it."""
+        return self._site.true_utilities()
+
+    def activeness(self) -> np.ndarray:
+        """Every reader's activeness score at the site's present time."""
+        return self._site.activeness()
+
+    def _observe(self) -> tuple[Any, dict[str, Any]]:
+        observed = allocate(self._rows, self.settings.num_candidates)
+        self._site.present(observed)
+        self._activeness = observed.reader[:, _ACTIVENESS].astype(np.float64)
+        info = {"waiting": self._pad(self._site.waiting, -1), "time": self._site.time}
+        return self.settings.pack(observed), info
+
+    def _pad(self, values: np.ndarray, filler: float) -> np.ndarray:
+        padded = np.full(self._rows, filler, values.dtype)
+        padded[: len(values)] = values
+        return padded
