@@ -21,11 +21,11 @@ articles:
     food: 3
     motoring: 2
   lifetime: 24h
-  quality_spread: 0.7
-  staleness: 0.3
-  editor_skill: 0.5
+  quality_spread: 1.25
+  staleness: 0.5
+  editor_skill: 0.2
   editor_noise: 0.5
-  exposure_half_life: 3h
+  exposure_half_life: 2.5h
 readers:
   population: 5000
   taste_spread: 0.7
@@ -36,8 +36,8 @@ parameters:
   base_utility: -2.9
   position_decay: 0.5
   extra_clicks: 0.1
-  times_seen: -0.7
-  seen_this_visit: -0.3
+  times_seen: -0.9
+  seen_this_visit: -0.4
   already_read: -2.0
   topic_recently_shown: -0.5
   leave_after_click: [0.1]
