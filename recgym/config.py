@@ -156,6 +156,8 @@ def resolve_recipe(
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
     """Sections merge key by key; anything deeper is replaced whole."""
     return base | {
-        key: base[key] | value if isinstance(value, dict) and isinstance(base.get(key), dict) else value
+        key: base[key] | value
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
         for key, value in changes.items()
     }

@@ -41,7 +41,9 @@ class Feed(Config):
     @model_validator(mode="after")
     def _check_slate(self) -> Self:
         if self.action == "item" and self.slate_size != 1:
-            raise ValueError(f"action='item' shows one article, but slate_size is {self.slate_size}")
+            raise ValueError(
+                f"action='item' shows one article, but slate_size is {self.slate_size}"
+            )
         if self.slate_size > self.num_candidates:
             raise ValueError(
                 f"slate_size ({self.slate_size}) is more than num_candidates ({self.num_candidates})"
@@ -50,7 +52,9 @@ class Feed(Config):
 
     def check_batch(self, name: str, size: int) -> None:
         if size * self.num_candidates > MAX_BATCH_CANDIDATES:
-            raise ValueError(f"{name} x num_candidates is over the limit of {MAX_BATCH_CANDIDATES:,}")
+            raise ValueError(
+                f"{name} x num_candidates is over the limit of {MAX_BATCH_CANDIDATES:,}"
+            )
 
     def observation_space(self, *batch: int) -> spaces.Space:
         sample = self.pack(allocate(1, self.num_candidates))
@@ -122,7 +126,9 @@ class ActionReader:
         try:
             actions = np.asarray(action, np.float64, order="C")
         except (TypeError, ValueError, RuntimeError):
-            raise RecgymError(f"The action must be an array of numbers, not {action!r:.80}.") from None
+            raise RecgymError(
+                f"The action must be an array of numbers, not {action!r:.80}."
+            ) from None
         if actions.shape != self._shape:
             raise RecgymError(
                 f"The action has shape {actions.shape}, but with action='{self._mode}' it must "

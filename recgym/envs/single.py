@@ -121,7 +121,9 @@ class RecNewsEnv(gym.Env):
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         if seed is not None or not self._is_seeded:
-            self._episodes.seed([0], [int(self.np_random.integers(2**62)) if seed is None else seed])
+            self._episodes.seed(
+                [0], [int(self.np_random.integers(2**62)) if seed is None else seed]
+            )
         self._is_seeded = self._is_running = True
         self._episodes.begin(_ONLY_ROW, self._observed)
         return self._observation(), {}

@@ -85,7 +85,9 @@ class RecNewsVectorEnv(VectorEnv):
             raise RecgymError(f"Got {len(seed)} seeds for {self.num_envs} environments.")
         rows = np.flatnonzero(mask)
         if not self._has_started:
-            self._episodes.seed(rows.tolist(), self.np_random.integers(2**62, size=len(rows)).tolist())
+            self._episodes.seed(
+                rows.tolist(), self.np_random.integers(2**62, size=len(rows)).tolist()
+            )
         seeds = {row: int(own) for row, own in enumerate(seed) if mask[row] and own is not None}
         self._episodes.seed(list(seeds), list(seeds.values()))
         self._has_started = True

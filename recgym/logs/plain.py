@@ -108,7 +108,9 @@ class LogBuilder:
     def _find_requests(self, table: pd.DataFrame) -> None:
         if "request_id" not in table:
             table["request_id"] = table.groupby(["time", "user_id"]).ngroup()
-            self.assumed.append("No 'request_id' column: a reader's rows at one time are a request.")
+            self.assumed.append(
+                "No 'request_id' column: a reader's rows at one time are a request."
+            )
             return
         values.refuse_where(table["request_id"].isna(), table["request_id"], "an id in every row")
         table["request_id"] = values.parse_ids(table["request_id"])

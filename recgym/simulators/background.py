@@ -39,7 +39,9 @@ def simulate_background(
 ) -> Background:
     laws = parameters.to_laws()
     laws["churn"] = 0  # newcomers are taken to replace those who leave
-    crowd = engine.new_crowd(laws, population, parameters.background_readers, 1, REFERENCE_CANDIDATES)
+    crowd = engine.new_crowd(
+        laws, population, parameters.background_readers, 1, REFERENCE_CANDIDATES
+    )
     engine.enrol_site(crowd, _BACKGROUND_KEY, float(timeline.first_tick * TICK))
     stories, lottery = timeline.to_stories(), make_lottery(timeline, REFERENCE_CANDIDATES)
     tally = np.zeros(len(stories), TALLY)

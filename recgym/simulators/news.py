@@ -50,7 +50,9 @@ class Timeline:
     @property
     def ticks(self) -> np.ndarray:
         """(rows,)"""
-        return np.repeat(np.arange(self.first_tick, self.end_tick, dtype="i4"), np.diff(self.offsets))
+        return np.repeat(
+            np.arange(self.first_tick, self.end_tick, dtype="i4"), np.diff(self.offsets)
+        )
 
     def until(self, end_tick: int) -> "Timeline":
         """Cut short, or continued by repeating the last whole weeks or days with new articles."""
@@ -75,7 +77,9 @@ class Timeline:
         )
         models = np.concatenate([np.arange(len(self.born)), np.tile(originals, copies)])
         born = self.born[models]
-        born[len(self.born) :] += np.repeat(np.arange(1, copies + 1), len(originals)) * period * TICK
+        born[len(self.born) :] += (
+            np.repeat(np.arange(1, copies + 1), len(originals)) * period * TICK
+        )
         return Timeline(
             self.first_tick,
             offsets_of(sizes),

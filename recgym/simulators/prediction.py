@@ -22,7 +22,9 @@ def predict(world: Simulator, log: Log, given_click: bool) -> pd.DataFrame:
         events, appeal, taste = _look_up_truth(world, events)
     else:
         own = slice(-len(rows), None)
-        appeal = compute_appeal(world.appeal_network, events, events.ticks[own], events.article[own])
+        appeal = compute_appeal(
+            world.appeal_network, events, events.ticks[own], events.article[own]
+        )
         taste = np.zeros_like(appeal)
     queries = shown_in(events, np.arange(len(earlier.time) if earlier else 0, len(events.time)))
     observed, _ = replay(events, queries)
@@ -39,7 +41,9 @@ def _look_up_truth(world: Simulator, events: Events) -> tuple[Events, np.ndarray
         "For any other log, fit a world first."
     )
     ticks = events.ticks
-    if not all(name.isdecimal() and len(name) < 9 for name in (*events.item_ids[1:], *events.user_ids)):
+    if not all(
+        name.isdecimal() and len(name) < 9 for name in (*events.item_ids[1:], *events.user_ids)
+    ):
         raise foreign
     if not world.start <= events.time[0] <= events.time[-1] < world.last_moment:
         raise foreign
@@ -69,7 +73,9 @@ def _predict(
 ) -> None:
     laws = all_laws[0]
     for row in range(len(out)):
-        weights[row] = weight(laws, utility(laws, appeal[row], taste[row], pair[row]), position[row])
+        weights[row] = weight(
+            laws, utility(laws, appeal[row], taste[row], pair[row]), position[row]
+        )
     for request in range(len(offsets) - 1):
         slate = slice(offsets[request], offsets[request + 1])
         click_probabilities(laws, weights[slate], given_click, out[slate])

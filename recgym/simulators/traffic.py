@@ -42,7 +42,10 @@ def record_traffic(world: Simulator, readers: int, end: float, seed: int) -> Eve
         end=end,
         seed=seed,
     )
-    weights, observed = site.crowd.laws["logged_policy"][0], allocate(_BATCH_SIZE, REFERENCE_CANDIDATES)
+    weights, observed = (
+        site.crowd.laws["logged_policy"][0],
+        allocate(_BATCH_SIZE, REFERENCE_CANDIDATES),
+    )
     batches = [(np.zeros(0), site.waiting[:0], *engine.new_slates(0, REFERENCE_SLATE_SIZE))]
     while len(waiting := site.waiting):
         site.present(observed)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import logit
 
 from recgym.config import DAY, HOUR
-from recgym.errors import RecgymError
+from recgym.errors import RecgymError, check_seed
 from recgym.features.articles import TICK
 from recgym.features.columns import NUM_TOPICS
 from recgym.features.events import Events, encode
@@ -46,9 +46,7 @@ def fit(
     """
     Parameters.parse(assume or {}, "assume")
     assume = dict(assume or {})
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise RecgymError(f"The seed must be a whole number from 0, not {seed!r}.")
-    log, rng = read_log(log), np.random.default_rng(seed)
+    rng, log = np.random.default_rng(check_seed(seed)), read_log(log)
     topics = _commonest_topics(log)
     events = encode(log, topics)
     _check_fittable(log, events)
@@ -73,7 +71,9 @@ def fit(
     on_stage("Fitting the click model")
     requests = _sample_whole_readers(events, rng)
     if len(requests) < len(events.time):
-        notes.append(f"The click model was fitted on {len(requests):,} requests of sampled readers.")
+        notes.append(
+            f"The click model was fitted on {len(requests):,} requests of sampled readers."
+        )
     if click_share:
         requests = requests[events.clicks[requests] > 0]
     observed, profiles = replay(events, shown_in(events, requests))

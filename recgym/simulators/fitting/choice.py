@@ -101,7 +101,9 @@ def fit_choice(
             if given_click:
                 # Such a log says nothing of a whole request's level, so keep that from drifting.
                 level = appeal.new_zeros(len(batch)).index_add(0, request, appeal)
-                loss = loss + _LEVEL_PENALTY * (level / torch.from_numpy(sizes[batch])).square().mean()
+                loss = (
+                    loss + _LEVEL_PENALTY * (level / torch.from_numpy(sizes[batch])).square().mean()
+                )
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()

@@ -34,9 +34,13 @@ def clone_logged_policy(
     shown = shown_in(events, requests)
 
     samples = [replay(events, queries)[0] for queries in (offered, shown)]
-    features = np.concatenate([np.hstack([part.article, part.pair]) for part in samples], dtype="f8")
+    features = np.concatenate(
+        [np.hstack([part.article, part.pair]) for part in samples], dtype="f8"
+    )
     was_shown = np.arange(len(features)) >= len(offered.articles)
     # Both sides of a request weigh the same, so that only differences within requests count.
-    weights = np.concatenate([np.repeat(np.diff(shown.offsets) / sizes, sizes), np.ones(was_shown.sum())])
+    weights = np.concatenate(
+        [np.repeat(np.diff(shown.offsets) / sizes, sizes), np.ones(was_shown.sum())]
+    )
     model = LogisticRegression(C=0.01, solver="newton-cholesky").fit(features, was_shown, weights)
     return dict(zip(LOGGED_POLICY_COLUMNS, model.coef_[0].round(6).tolist(), strict=True))

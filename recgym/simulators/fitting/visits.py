@@ -86,7 +86,10 @@ def _fit_visits(steps: pd.DataFrame, click_share: float | None) -> dict[str, Any
         reached = np.bincount(cases["depth"], minlength=VISIT_DEPTHS)
         return (ended + _HAZARD_PRIOR * overall) / (reached + _HAZARD_PRIOR)
 
-    after_click, after_skip = hazards(steps[steps["clicks"] > 0]), hazards(steps[steps["clicks"] == 0])
+    after_click, after_skip = (
+        hazards(steps[steps["clicks"] > 0]),
+        hazards(steps[steps["clicks"] == 0]),
+    )
     after_click[0] = after_click[1]
     if click_share:
         # The hazard per request that gives the observed hazard per click.
@@ -117,11 +120,14 @@ def _count_returns(
     """Each reader's returns, and their days away until the last return and until the record ends."""
     ends = steps[steps["ends"]]
     came_back = ends["gap"].notna().to_numpy()
-    spells = np.stack([ends["time"] + VISIT_GAP, (ends["time"] + ends["gap"]).fillna(ends["until"])])
+    spells = np.stack(
+        [ends["time"] + VISIT_GAP, (ends["time"] + ends["gap"]).fillna(ends["until"])]
+    )
     _warp(cumulative_rhythm(known.daily_rhythm), spells.reshape(-1))
     away = np.maximum(spells[1] - spells[0], 0)
     returns, until_last, until_end = (
-        np.bincount(ends["reader"], values, readers) for values in (came_back, away * came_back, away)
+        np.bincount(ends["reader"], values, readers)
+        for values in (came_back, away * came_back, away)
     )
     return returns, until_last, until_end
 

@@ -1,0 +1,3 @@
+# DRN with gru4rec as its advantage tower. docs/agents.md lists the settings.
+type: drn
+backbone: gru4rec

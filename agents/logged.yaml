@@ -1,0 +1,2 @@
+# The world's clone of the policy that produced its log.
+type: logged

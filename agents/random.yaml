@@ -1,0 +1,2 @@
+# Candidates in random order.
+type: random

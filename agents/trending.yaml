@@ -1,0 +1,2 @@
+# The most clicked in the last hour.
+type: trending

@@ -1,0 +1,68 @@
+"""Agents that do not learn."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from recgym.agents.base import Agent, Observation
+from recgym.errors import RecgymError
+from recgym.features.columns import COLUMNS
+from recgym.simulators.traffic import score_like_the_log
+
+_CLICKS_1H = COLUMNS["article"].index("clicks_1h")
+
+
+class RandomAgent(Agent):
+    def _score(self, batch: Observation) -> np.ndarray:
+        return self.rng.random(batch["mask"].shape)
+
+
+class TrendingAgent(Agent):
+    """The most clicked in the last hour."""
+
+    def _score(self, batch: Observation) -> np.ndarray:
+        return batch["article"][..., _CLICKS_1H]
+
+
+class LoggedAgent(Agent):
+    """The world's clone of the policy that produced its log."""
+
+    def attach(self, env: Any) -> None:
+        super().attach(env)
+        self._weights = env.unwrapped.simulator.parameters.to_laws()["logged_policy"][0]
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {"logged_policy": self._weights}
+
+    def load_weights(self, weights: dict[str, np.ndarray]) -> None:
+        self._weights = np.array(weights["logged_policy"])
+
+    def _score(self, batch: Observation) -> np.ndarray:
+        article, pair = (
+            np.ascontiguousarray(batch[key], np.float32) for key in ("article", "pair")
+        )
+        scores = np.empty(batch["mask"].shape)
+        if np.concatenate([article[:1], pair[:1]], -1).shape[1:] != (
+            scores.shape[1],
+            len(self._weights),
+        ):
+            raise RecgymError("The observation's article and pair features have the wrong shape.")
+        score_like_the_log(self._weights, article, pair, int(self.rng.integers(2**62)), scores)
+        return scores
+
+
+class OracleAgent(Agent):
+    """Greedy under the world's hidden click model. It is a ceiling for the next slate's clicks, and
+    no real policy; nor does it plan ahead."""
+
+    _env: Any = None
+
+    def attach(self, env: gym.Env | gym.vector.VectorEnv) -> None:
+        super().attach(env)
+        self._env = env.unwrapped
+
+    def _score(self, batch: Observation) -> np.ndarray:
+        if self._env is None:
+            raise RecgymError("The oracle reads an environment's hidden state: attach(env) first.")
+        return np.atleast_2d(self._env.true_utilities())[: len(batch["mask"])]

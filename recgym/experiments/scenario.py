@@ -1,0 +1,40 @@
+"""A scenario file: which agents to compare, in which world, for how long."""
+
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from pydantic import Field
+
+from recgym.agents.base import AgentSettings
+from recgym.agents.recipes import agent_settings
+from recgym.config import find_recipe, resolve_recipe
+from recgym.errors import RecgymError
+from recgym.experiments.trial import Replication
+
+ScenarioLike: TypeAlias = str | Path | Mapping[str, Any]
+
+
+class Scenario(Replication):
+    name: str = "scenario"
+    about: str = ""
+    simulator: Any = None
+    agents: list[Any] = Field(min_length=1)
+
+
+def load_scenario(
+    source: ScenarioLike, overrides: Mapping[str, Any]
+) -> tuple[Scenario, list[AgentSettings], Path]:
+    """The checked scenario, its agents, and the folder that its paths are relative to."""
+    path = None if isinstance(source, Mapping) else find_recipe("scenario", source)
+    where, folder = ("the scenario", Path()) if path is None else (str(source), path.parent)
+    scenario = Scenario.parse(resolve_recipe("scenario", source) | dict(overrides), where)
+    try:
+        agents = [agent_settings(recipe, folder) for recipe in scenario.agents]
+    except RecgymError as error:
+        raise RecgymError(f"{where}: {error}") from None
+    name, count = Counter(agent.name for agent in agents).most_common(1)[0]
+    if count > 1:
+        raise RecgymError(f"{where}: {count} agents are called '{name}'. Give each its own name.")
+    return scenario, agents, folder
