@@ -126,9 +126,7 @@ def run(
     ] = None,
     simulator: World = None,
     seeds: Annotated[int | None, Option(help="How many seeds.")] = None,
-    workers: Annotated[
-        int | None, Option(help="How many processes; one per core if unset.")
-    ] = None,
+    workers: Annotated[int | None, Option(help="How many processes.")] = None,
     columns: Columns = None,
     articles: Articles = None,
     timezone: Timezone = None,

@@ -46,7 +46,7 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 
 
 def spread(function: Callable[..., None], rows: int, threads: int | None, *arguments: Any) -> None:
-    """Call `function(first, stop, *arguments)` on slices of `rows` independent rows, in parallel."""
+    """Call `function(first, stop, *arguments)` in parallel, on slices of independent rows."""
     if rows < 2 * MIN_ROWS_PER_THREAD:
         return function(0, rows, *arguments)
     parts = min(threads or numba.config.NUMBA_NUM_THREADS, rows // MIN_ROWS_PER_THREAD)

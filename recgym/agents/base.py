@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,7 +14,7 @@ from recgym import storage
 from recgym.config import Config
 from recgym.envs.feed import Feed
 from recgym.errors import RecgymError, check_seed
-from recgym.features.columns import COLUMNS, Observations
+from recgym.features.columns import COLUMNS, Observations, allocate
 from recgym.features.events import Events
 
 KIND = "agent"
@@ -107,8 +108,20 @@ def feed_of(env: gym.Env | gym.vector.VectorEnv) -> Feed:
 
 
 def _as_batch(observation: Observation) -> tuple[Observation, bool]:
-    if not isinstance(observation, Mapping) or observation.keys() < set(Observations._fields):
+    """The observation with a batch axis, checked against its mask; and whether it had none."""
+    if not isinstance(observation, Mapping) or not observation.keys() >= set(Observations._fields):
         raise RecgymError(f"An observation is a dict of {', '.join(Observations._fields)}.")
-    if observation["mask"].ndim == 2:
-        return observation, False
-    return {key: values[None] for key, values in observation.items()}, True
+    is_single = np.ndim(observation["mask"]) == 1
+    rows, candidates = np.atleast_2d(observation["mask"]).shape[:2]
+    batch = {}
+    for key, sample in _sample(candidates)._asdict().items():
+        values = np.asarray(observation[key], sample.dtype)
+        batch[key] = values[None] if is_single else values
+        if batch[key].shape != (rows, *sample.shape[1:]):
+            raise RecgymError(f"The observation's '{key}' has the wrong shape, {values.shape}.")
+    return batch, is_single
+
+
+@cache
+def _sample(candidates: int) -> Observations:
+    return allocate(0, candidates)

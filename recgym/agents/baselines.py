@@ -43,11 +43,6 @@ class LoggedAgent(Agent):
             np.ascontiguousarray(batch[key], np.float32) for key in ("article", "pair")
         )
         scores = np.empty(batch["mask"].shape)
-        if np.concatenate([article[:1], pair[:1]], -1).shape[1:] != (
-            scores.shape[1],
-            len(self._weights),
-        ):
-            raise RecgymError("The observation's article and pair features have the wrong shape.")
         score_like_the_log(self._weights, article, pair, int(self.rng.integers(2**62)), scores)
         return scores
 

@@ -96,6 +96,10 @@ class DRNAgent(Agent):
     Settings = DRNSettings
     learns = True
     settings: DRNSettings
+    _time: float
+    _unreplayed: int
+    _credit: np.ndarray | None  # of the slates last chosen, if they were interleaved
+    _outcome: float | None  # of this period's duel, if it has begun
 
     def __init__(self, settings: DRNSettings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
@@ -204,7 +208,7 @@ class DRNAgent(Agent):
 
     @torch.no_grad()
     def targets(self, batch: Transitions) -> Tensor:
-        """The paper's equations 2 and 6: the online network selects, and the target one evaluates."""
+        """The paper's equations 2 and 6: the online network selects, the target one evaluates."""
         beta = self.settings.activeness_weight
         beta = self.feed.activeness_weight if beta is None else beta
         future = beta * torch.as_tensor(batch.activeness)[:, None]
@@ -238,12 +242,12 @@ class DRNAgent(Agent):
         self._minor = Schedule(self.settings.minor_update)
         self._major = Schedule(self.settings.major_update)
         self._time, self._unreplayed = -math.inf, 0
-        self._credit: np.ndarray | None = None
+        self._credit = None
         self._draw_challenger()
 
     def _draw_challenger(self) -> None:
         """The paper's equation 7, with one random number per weight."""
-        self._outcome: float | None = None
+        self._outcome = None
         self._factors = [
             1
             + self.settings.explore * (2 * torch.from_numpy(self.rng.random(rival.shape, "f4")) - 1)

@@ -41,12 +41,10 @@ class Feed(Config):
     @model_validator(mode="after")
     def _check_slate(self) -> Self:
         if self.action == "item" and self.slate_size != 1:
-            raise ValueError(
-                f"action='item' shows one article, but slate_size is {self.slate_size}"
-            )
+            raise ValueError(f"action='item' needs slate_size 1, not {self.slate_size}")
         if self.slate_size > self.num_candidates:
             raise ValueError(
-                f"slate_size ({self.slate_size}) is more than num_candidates ({self.num_candidates})"
+                f"slate_size ({self.slate_size}) exceeds num_candidates ({self.num_candidates})"
             )
         return self
 

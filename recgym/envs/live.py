@@ -78,7 +78,7 @@ class RecNewsLiveEnv(gym.Env):
     | `clicks`, `requests` | | Their numbers in this step |
     | `readers` | (batch,) | Who was served in each row; -1 for padding |
     | `request_time`, `activeness` | (batch,) | When each asked, and their score on arrival |
-    | `slate`, `slate_articles` | (batch, slate) | Each position's candidate place and article index |
+    | `slate`, `slate_articles` | (batch, slate) | Each position's candidate and article |
     | `slate_clicks` | (batch, slate) | 1 or 0 |
     | `waiting` | (batch,) | Whose request each row of the new observation is; also from `reset` |
     | `time` | | The site's clock, in seconds since 1970; also from `reset` |

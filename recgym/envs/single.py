@@ -66,8 +66,8 @@ class RecNewsEnv(gym.Env):
 
     ## Reward
 
-    Clicks + `activeness_weight` x activeness. Activeness is DRN's score just after the reader's next
-    request: 0 if they leave for good, and its decayed value if the horizon comes first.
+    Clicks + `activeness_weight` x activeness. Activeness is DRN's score just after the reader's
+    next request: 0 if they leave for good, and its decayed value if the horizon comes first.
 
     ## Info
 
@@ -133,7 +133,8 @@ class RecNewsEnv(gym.Env):
             raise gym.error.ResetNeeded("No episode is running: call reset() first.")
         episodes, slates = self._episodes, self._slates
         episodes.step(self._actions.read(action), slates, self._observed)
-        reward, clicks, activeness, elapsed, terminated, truncated, *_ = episodes.state.item()
+        outcome: Any = episodes.state.item()
+        reward, clicks, activeness, elapsed, terminated, truncated = outcome[:6]
         self._is_running = not (terminated or truncated)
         info = {
             "clicks": clicks,

@@ -39,8 +39,8 @@ class RecNewsVectorEnv(VectorEnv):
     So keep the seeds of independent runs at least `num_envs` apart, or pass a list of seeds.
 
     Beyond the single environment's arguments, it takes `autoreset_mode` (any `AutoresetMode`),
-    `max_episode_steps` and `threads` (by default `NUMBA_NUM_THREADS`, or all cores). Each `info` key
-    has a mask `_key`, which is false for the filler step that follows an episode under `NEXT_STEP`.
+    `max_episode_steps` and `threads` (by default `NUMBA_NUM_THREADS`, or all cores). Each `info`
+    key has a mask `_key`, which is false for the filler step after an episode under `NEXT_STEP`.
     """
 
     def __init__(

@@ -26,7 +26,7 @@ class Scoreboard:
     def __init__(
         self, readers: int, content: np.ndarray, start: float, interval: float, intervals: int
     ) -> None:
-        """`content` is (articles, dimensions) unit vectors; the curve has points `interval` apart."""
+        """`content` is a unit vector per article; curve points are `interval` apart."""
         self._content, self._start, self._interval = content, start, interval
         self._totals = np.zeros((intervals, 6))
         self._content_sums = np.zeros((readers, content.shape[1]))

@@ -37,7 +37,7 @@ class Comparison:
     curves: dict[str, np.ndarray]  # by agent, (seeds, points) CTR
 
     def resolved_scenario(self) -> dict[str, Any]:
-        return self.scenario.model_dump(mode="json", exclude={"simulator", "agents"}) | {
+        return self.scenario.model_dump(mode="json", exclude={"simulator", "agents", "workers"}) | {
             "simulator": self.world.name,
             "agents": [agent.model_dump(mode="json") for agent in self.agents],
         }

@@ -20,6 +20,8 @@ class Scenario(Replication):
     name: str = "scenario"
     about: str = ""
     simulator: Any = None
+    workers: int | None = Field(None, ge=1)
+    """Processes; one per core if unset."""
     agents: list[Any] = Field(min_length=1)
 
 

@@ -74,6 +74,8 @@ def summary_table(results: pd.DataFrame) -> pd.DataFrame:
 def describe_step(step: Step, metric: str) -> str:
     """Whether a difference stands clear of the noise between seeds."""
     gap = format_estimate(step.difference, metric, signed=True)
+    if "%" in gap:
+        gap = f"{gap.replace('%', '')} points"
     if np.isnan(step.difference.margin):
         return f"{step.better} against {step.worse}: {gap}; one seed gives no interval"
     if not step.difference.is_clear_of_zero:

@@ -112,7 +112,7 @@ def observe_reader(profile: Profile, time: float, out: Observations, row: int) -
 @kernel
 def _recall(profile: Profile, article: int) -> int:
     slot = np.int64(profile.memory[article & (_SLOTS - 1)])
-    return slot * (slot >> _TAG_SHIFT == article >> _SLOT_BITS)  # type: ignore[return-value]
+    return slot * (slot >> _TAG_SHIFT == article >> _SLOT_BITS)
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -91,7 +92,7 @@ def _serve_all(
         tick = news.first_tick + index
         stories = news.stories[news.offsets[index] : news.offsets[index + 1]]
         refresh_stories(stories, counters, tally, born, tick)
-        row = np.int64(0)
+        row: Any = np.int64(0)  # a literal 0 would compile the engine a second time
         for reader in range(len(crowd.minds)):
             mind = crowd.minds[reader]
             while mind.time < (tick + 1) * TICK:

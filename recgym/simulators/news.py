@@ -32,7 +32,7 @@ STORY = np.dtype(
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
-    """Tick `first_tick + t` has the rows `offsets[t]:offsets[t + 1]`, never none, in random order."""
+    """Tick `first_tick + t` has the rows `offsets[t]:offsets[t + 1]`: at least one, shuffled."""
 
     first_tick: int
     offsets: np.ndarray  # (ticks + 1,)

@@ -16,7 +16,7 @@ from recgym.simulators.world import Simulator
 
 def predict(world: Simulator, log: Log, given_click: bool) -> pd.DataFrame:
     rows = log.impressions
-    earlier = world.events and world.events.before(to_seconds(rows["time"].to_numpy()[0]))
+    earlier = world.events and world.events.before(to_seconds(rows["time"][:1].to_numpy())[0])
     events = encode(log, world.topics, earlier)
     if world.appeal_network is None:
         events, appeal, taste = _look_up_truth(world, events)

@@ -1,6 +1,7 @@
 """The timeline of a log's articles: when each was live, how exposed, and how appealing."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
@@ -31,7 +32,7 @@ def fit_timeline(events: Events, network: AppealNetwork, rng: np.random.Generato
 
     fast, slow = np.zeros((2, len(events.born)))
     live, pools = np.zeros(0, np.int32), []
-    for start, stop in zip(bounds[:-1], bounds[1:], strict=True):
+    for start, stop in pairwise(bounds):
         # While nothing is logged, the last pool stands.
         if stop > start:
             shown, counts = np.unique(events.article[start:stop], return_counts=True)

@@ -159,7 +159,7 @@ def _make_population(
 def _calibrate(world: Simulator, click_share: float, keep_extra_clicks: bool) -> Simulator:
     """Shift all utilities until the logged policy gets a click in `click_share` of its requests.
 
-    A log with a click in every request fixes only extra_clicks * exp(base_utility), so that is held.
+    Such a log fixes only the product extra_clicks * exp(base_utility), so that is held.
     """
     for _ in range(_CALIBRATION_ROUNDS):
         simulated = world.background(min(world.end, world.start + 7 * DAY)).click_share

@@ -115,7 +115,7 @@ def fit_choice(
     learned = {
         name: value
         for name, value, varies in zip(
-            COLUMNS["pair"], pair_weights.tolist(), pair.any(axis=0), strict=True
+            COLUMNS["pair"], pair_weights.tolist(), np.abs(pair).sum(axis=0), strict=True
         )
         if varies
     }

@@ -117,7 +117,7 @@ def _fit_rhythm(steps: pd.DataFrame) -> dict[str, Any]:
 def _count_returns(
     steps: pd.DataFrame, known: Parameters, readers: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each reader's returns, and their days away until the last return and until the record ends."""
+    """Each reader's returns, and their days away until the last of them and until the end."""
     ends = steps[steps["ends"]]
     came_back = ends["gap"].notna().to_numpy()
     spells = np.stack(
