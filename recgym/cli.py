@@ -1,5 +1,6 @@
 """The `recgym` command. Each command imports what it needs, so that `--help` stays quick."""
 
+import io
 import json
 import sys
 from pathlib import Path
@@ -41,7 +42,7 @@ Columns = Annotated[
 Articles = Annotated[Path | None, Option(help="A table of articles.", rich_help_panel=_READING)]
 Timezone = Annotated[str | None, Option(help="The site's zone.", rich_help_panel=_READING)]
 TimeFormat = Annotated[str | None, Option(help="Such as %d/%m/%Y %H:%M.", rich_help_panel=_READING)]
-Encoding = Annotated[str | None, Option(help="utf-8, utf-16 or latin-1.", rich_help_panel=_READING)]
+Encoding = Annotated[str | None, Option(help="Such as cp1252.", rich_help_panel=_READING)]
 
 
 @app.command()
@@ -192,6 +193,8 @@ def _print_results(results: "pd.DataFrame") -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # for terminals that cannot show ±
     try:
         app()
     except (RecgymError, OSError) as error:

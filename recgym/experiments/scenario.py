@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from recgym.agents.base import AgentSettings
 from recgym.agents.recipes import agent_settings
@@ -23,6 +23,13 @@ class Scenario(Replication):
     workers: int | None = Field(None, ge=1)
     """Processes; one per core if unset."""
     agents: list[Any] = Field(min_length=1)
+
+    @field_validator("simulator")
+    @classmethod
+    def _check_given(cls, simulator: Any) -> Any:
+        if not simulator:
+            raise ValueError("it is empty; name a world, or leave the key out for the demo")
+        return simulator
 
 
 def load_scenario(

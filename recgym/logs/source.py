@@ -4,7 +4,7 @@ import tempfile
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 from zoneinfo import available_timezones
 
 import pandas as pd
@@ -25,7 +25,7 @@ class ReadOptions(Config):
     columns: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     timezone: str = "UTC"
     time_format: str | None = None
-    encoding: Literal["utf-8", "utf-16", "latin-1"] = "utf-8"
+    encoding: str = "utf-8"
 
     @field_validator("columns")
     @classmethod
@@ -42,6 +42,18 @@ class ReadOptions(Config):
         if timezone not in available_timezones():
             raise ValueError(f"'{timezone}' is not a time zone such as Europe/Copenhagen")
         return timezone
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError(f"'{encoding}' is not an encoding such as cp1252") from None
+        return encoding
+
+    def read_table(self, path: Path) -> pd.DataFrame:
+        return read_table(path, self.encoding, [*REQUIRED, *ATTRIBUTES, *self.columns.values()])
 
 
 class LogDescription(ReadOptions):
@@ -69,7 +81,7 @@ def read_log(
         articles: A second table, with `item_id` and attributes such as `topic` and `published`.
         timezone: The site's zone, UTC by default. Times with no zone are taken to be in it.
         time_format: A `strptime` pattern, for times that are neither ISO 8601 nor epoch numbers.
-        encoding: Of text files: `utf-8` (the default), `utf-16` or `latin-1`.
+        encoding: Of text files, such as `cp1252`. The default is UTF-8.
     """
     given = {
         "columns": columns,
@@ -113,7 +125,7 @@ def _read(
         if isinstance(source, pd.DataFrame):
             impressions = source
         elif not source.is_dir():
-            impressions = read_table(source, options.encoding)
+            impressions = options.read_table(source)
         elif ebnerd.find_splits(source):
             impressions = ebnerd.read_impressions(source, builder)
             reads = ebnerd.read_histories(source)
@@ -125,7 +137,7 @@ def _read(
     if articles is not None:
         with blame("the article table" if isinstance(articles, pd.DataFrame) else articles):
             if not isinstance(articles, pd.DataFrame):
-                articles = read_table(Path(articles).expanduser(), options.encoding)
+                articles = options.read_table(Path(articles).expanduser())
             builder.add_articles(articles, options.columns)
     with blame(label):
         builder.add_impressions(impressions, options.columns)

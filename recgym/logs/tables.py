@@ -1,7 +1,9 @@
 """A file or DataFrame as a table with the schema's column names."""
 
-import glob
+import io
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +15,11 @@ from pandas.api.types import infer_dtype
 
 from recgym.errors import RecgymError, suggest
 
+_MAX_TITLE_ROWS = 20
+_MISSING = ["", "NULL", "\\N"]  # as warehouses export it
+_READ_TEXT = """from read_csv(?, nullstr=?, header=false, all_varchar=true, null_padding=true,
+    quote='"', escape='"', comment='', parallel=false)"""
+
 
 @contextmanager
 def blame(source: object) -> Iterator[None]:
@@ -23,25 +30,46 @@ def blame(source: object) -> Iterator[None]:
         raise RecgymError(f"{source}: {error}") from None
 
 
-def read_table(path: Path, encoding: str = "utf-8") -> pd.DataFrame:
-    """A Parquet file, or delimited text with every cell kept as it was typed."""
+def read_table(path: Path, encoding: str = "utf-8", expected: Iterable[str] = ()) -> pd.DataFrame:
+    """A Parquet file, or delimited text with every cell kept as it was typed.
+
+    In text, the header is the early row with the most `expected` names, so a title may precede it.
+    """
     if not path.is_file():
         raise RecgymError("no such file.")
-    if path.stat().st_size == 0:
-        raise RecgymError("the file is empty.")
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             return pd.read_parquet(path)
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-            return database.execute(
-                "from read_csv(?, header=true, all_varchar=true, comment='', encoding=?, "
-                "hive_partitioning=false)",
-                [glob.escape(str(path.resolve())), encoding],
-            ).df()
-    except (duckdb.Error, pyarrow.ArrowException, OSError, UnicodeError) as error:
-        lines = [line for line in str(error).split("Possible")[0].splitlines() if line.strip()]
-        advice = " Name its encoding with --encoding." if "unicode" in str(error).lower() else ""
-        raise RecgymError(f"cannot be read as a table. {' '.join(lines):.400}{advice}") from None
+        cells = _read_cells(path, encoding)
+    except UnicodeError:
+        raise RecgymError(
+            f"it is not {encoding} text. Name its encoding with --encoding, such as cp1252 or utf-16."
+        ) from None
+    except (duckdb.Error, pyarrow.ArrowException, OSError) as error:
+        reason = " ".join(str(error).split("Possible")[0].split())
+        raise RecgymError(f"cannot be read as a table. {reason:.300}") from None
+    if cells.empty:
+        raise RecgymError("the file is empty.")
+    names = {plain_header(name) for name in expected}
+    top = cells.head(_MAX_TITLE_ROWS).map(plain_header).isin(names).sum(axis="columns").idxmax()
+    header, rows = cells.loc[top], cells.loc[top + 1 :].reset_index(drop=True)
+    beyond = rows.loc[:, header.last_valid_index() :].iloc[:, 1:].notna().any(axis="columns")
+    if beyond.any():
+        raise RecgymError(f"data row {beyond.idxmax() + 1} has more cells than the header.")
+    return rows.loc[:, header.notna()].set_axis(header.dropna().tolist(), axis="columns")
+
+
+def _read_cells(path: Path, encoding: str) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as scratch:
+        # DuckDB finds the separator, but wants UTF-8 with one kind of line end.
+        copy = Path(scratch, "table.csv")
+        with (
+            io.TextIOWrapper(pyarrow.input_stream(str(path)), encoding) as source,
+            copy.open("w", encoding="utf-8") as target,
+        ):
+            shutil.copyfileobj(source, target)
+        with duckdb.connect() as database:
+            return database.execute(_READ_TEXT, [str(copy), _MISSING]).df()
 
 
 def tidy(table: pd.DataFrame, columns: Mapping[str, str], required: Iterable[str]) -> pd.DataFrame:

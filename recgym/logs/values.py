@@ -10,6 +10,7 @@ from recgym.errors import RecgymError
 
 TIME_DTYPE = "datetime64[us]"
 _CLICK_WORDS = {"true": 1, "yes": 1, "t": 1, "y": 1, "false": 0, "no": 0, "f": 0, "n": 0}
+_SPREADSHEET_DAYS = (25_000, 60_000)  # 1968 to 2064
 _ENDS_IN_ZONE = r":\d\d(?:\.\d+)?\s*(?:Z|[+-]\d\d(?::?\d\d)?)$"
 
 
@@ -73,6 +74,11 @@ def parse_times(column: pd.Series, timezone: str, time_format: str | None = None
         else "an ISO time (2026-04-03 18:30:00) or an epoch time. Say how to read other forms "
         "with time_format (--time-format), such as '%d/%m/%Y %H:%M'"
     )
+    if (
+        not time_format
+        and parse_numbers(pd.Series(spellings[:1])).between(*_SPREADSHEET_DAYS).any()
+    ):
+        expected = "a time, but this looks like a spreadsheet's day number: format it as a date"
     refuse_where(times.isna() & column.notna(), column, expected)
     return times
 
@@ -94,7 +100,9 @@ def _parse_spellings(spellings: pd.Series, timezone: str, time_format: str | Non
         has_zone = text.str.contains(_ENDS_IN_ZONE)
         numbers = parse_numbers(spellings)
         is_compact_date = text.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
-        is_epoch = numbers.between(0, 1e19) & (not is_compact_date.all())
+        is_spreadsheet_day = numbers.between(*_SPREADSHEET_DAYS)
+        is_ambiguous = is_compact_date.all() or is_spreadsheet_day.all()
+        is_epoch = numbers.between(0, 1e19) & (not is_ambiguous)
         times[is_epoch] = _localise(_from_epoch(numbers[is_epoch]), timezone)
     for rows, utc in ((has_zone, True), (~has_zone & ~is_epoch, False)):
         parsed = pd.to_datetime(
