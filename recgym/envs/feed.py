@@ -88,8 +88,9 @@ class Feed(Config):
 
     def pack(self, observed: Observations) -> dict[str, np.ndarray] | np.ndarray:
         """A batch in the form that was asked for."""
-        if self.observation == "dict":
-            return observed._asdict()
+        return observed._asdict() if self.observation == "dict" else self.flatten(observed)
+
+    def flatten(self, observed: Observations) -> np.ndarray:
         rows = len(observed.mask)
         groups = [getattr(observed, group).reshape(rows, -1) for group in _FLAT_GROUPS]
         return np.concatenate(groups, axis=1, dtype=np.float32)

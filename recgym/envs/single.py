@@ -1,5 +1,6 @@
 """`RecNews-v0`: one reader at a time."""
 
+from functools import cached_property
 from typing import Any
 
 import gymnasium as gym
@@ -159,7 +160,14 @@ class RecNewsEnv(gym.Env):
         return self._episodes.true_utilities()[0]
 
     def _observation(self) -> Any:
-        batch = self.settings.pack(self._observed)
-        if isinstance(batch, np.ndarray):
-            return batch[0]
-        return {name: group[0].copy() for name, group in batch.items()}
+        if self.settings.observation == "flat":
+            return self.settings.flatten(self._observed)[0]
+        return {name: group.copy() for name, group in self._only_row}
+
+    @cached_property
+    def _only_row(self) -> list[tuple[str, np.ndarray]]:
+        return [(name, group[0]) for name, group in self._observed._asdict().items()]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the views, which in a copy would no longer look at its arrays."""
+        return {name: value for name, value in vars(self).items() if name != "_only_row"}

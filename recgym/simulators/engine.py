@@ -47,9 +47,11 @@ MIND = np.dtype(
 )
 """A simulated reader's state beyond the site's profile of them. Agents never see it."""
 
+_BLOCK = 8
 SCRATCH = np.dtype(
     [
-        ("ranks", "i8", MAX_CANDIDATES),
+        ("ranks", "i8", MAX_CANDIDATES + _BLOCK),
+        ("leaders", "i8", MAX_CANDIDATES // _BLOCK + 1),
         ("weights", "f8", MAX_SLATE_SIZE),
         ("topics", "i4", MAX_SLATE_SIZE),
         ("pair", "f4", PAIR_WIDTH),
@@ -164,6 +166,14 @@ def first_illegal(actions: np.ndarray, are_scores: bool, num_candidates: int) ->
 
 
 @kernel
+def _block_maximum(ranks: np.ndarray, block: int) -> int:
+    best = _TAKEN
+    for offset in range(_BLOCK):
+        best = max(best, ranks[np.uint64(block * _BLOCK + offset)])
+    return best
+
+
+@kernel
 def choose_slate(
     action: np.ndarray, are_scores: bool, count: int, scratch: np.record, places: np.ndarray
 ) -> None:
@@ -171,23 +181,36 @@ def choose_slate(
     ranks = scratch.ranks
     if not are_scores:
         for position in range(len(places)):
-            place = int(action[position])
+            pick = int(action[position])
             for above in range(position):
-                place = -1 if places[above] == place else place
-            places[position] = place if place < count else -1
+                pick = -1 if places[above] == pick else pick
+            places[position] = pick if pick < count else -1
         return
-    for place in range(count):
-        # Integers in the order of the floats, because a maximum of integers is vectorised.
-        bits = np.float64(action[place] + 0.0).view(np.int64)
-        ranks[place] = bits ^ ((bits >> 63) & ~_TAKEN)
+    for index in range(count):
+        # Integers in the order of the floats, so that one can lie below even minus infinity.
+        bits = np.float64(action[index] + 0.0).view(np.int64)
+        ranks[index] = bits ^ ((bits >> 63) & ~_TAKEN)
+    # The best of each block is kept, so a pick costs one pass over those and one over its block.
+    blocks, leaders = (count + _BLOCK - 1) // _BLOCK, scratch.leaders
+    for index in range(count, blocks * _BLOCK):
+        ranks[index] = _TAKEN
+    for index in range(blocks):
+        leaders[index] = _block_maximum(ranks, index)
     for position in range(len(places)):
-        best, first = _TAKEN, count
-        for place in range(count):
-            best = max(best, ranks[place])
-        for place in range(count):
-            first = min(first, place if ranks[place] == best else count)
-        places[position] = first if position < count else -1
-        ranks[min(first, MAX_CANDIDATES - 1)] = _TAKEN
+        if position >= count:
+            places[position] = -1
+            continue
+        best, block = _TAKEN, np.uint64(0)
+        for other in range(np.uint64(blocks)):
+            block = other if leaders[other] > best else block
+            best = max(best, leaders[other])
+        first = block * np.uint64(_BLOCK)
+        place = first
+        for back in range(_BLOCK):
+            other = first + np.uint64(_BLOCK - 1 - back)
+            place = other if ranks[other] == best else place
+        places[position], ranks[place] = place, _TAKEN
+        leaders[block] = _block_maximum(ranks, np.int64(block))
 
 
 @kernel

@@ -44,14 +44,14 @@ class Site:
         self.crowd = engine.new_crowd(laws, world.population, readers, batch_size, num_candidates)
         self.first_member = engine.enrol_site(self.crowd, seed_key(seed), start)
         self.waiting = self._round = self._served = np.zeros(0, np.int64)
-        self._next_times = self.crowd.minds["time"]
         self._all_news = self._news = background.news(num_candidates)
         self._counters = new_counters(len(self.timeline.born))
         # No feature looks back more than a day, so the site's own copy of the tally starts there.
         first_tick = max(0, int(start // TICK) - TICKS_PER_DAY - self.timeline.first_tick)
         last_tick = math.ceil(end / TICK) - self.timeline.first_tick
         self._first_row, last_row = self.timeline.offsets[[first_tick, last_tick]]
-        self._tally = self._tick_tally = background.tally[self._first_row : last_row].copy()
+        self._tally = background.tally[self._first_row : last_row].copy()
+        self._tick_rows = slice(0)
         self.time = start
         """When the current tick began; `end` once every request has been served."""
         self._find_waiting()
@@ -65,7 +65,7 @@ class Site:
         """Answer the waiting requests, and move on to the next batch."""
         arguments = self.crowd, self._news, self.waiting, actions, are_scores, slates
         spread(_serve, len(self.waiting), self.threads, *arguments)
-        _count(self._tick_tally, self.crowd.drawn, slates, len(self.waiting))
+        _count(self._tally[self._tick_rows], self.crowd.drawn, slates, len(self.waiting))
         self._find_waiting()
 
     def request_times(self) -> np.ndarray:
@@ -82,6 +82,10 @@ class Site:
         scores = np.empty(len(self.crowd.profiles))
         _activeness(self.crowd.profiles, self.time, scores)
         return scores
+
+    @property
+    def _next_times(self) -> np.ndarray:
+        return self.crowd.minds["time"]
 
     def _find_waiting(self) -> None:
         if not len(self._round):
@@ -104,7 +108,7 @@ class Site:
         stories = news.stories[start:stop].copy()
         refresh_stories(stories, self._counters, self._tally, self.timeline.born, tick)
         self._news = News(tick, np.array([0, stop - start]), stories, news.lottery[start:stop])
-        self._tick_tally = self._tally[start - self._first_row : stop - self._first_row]
+        self._tick_rows = slice(start - self._first_row, stop - self._first_row)
         self._served = np.flatnonzero(self._next_times < min(self.end, (tick + 1) * TICK))
 
 
