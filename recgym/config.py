@@ -14,7 +14,6 @@ MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 MAX_YAML_BYTES = 1_000_000
-YAML_SUFFIXES = (".yaml", ".yml")
 
 _SECONDS_PER_UNIT = {
     **dict.fromkeys(("w", "week", "weeks"), 7 * DAY),
@@ -125,32 +124,43 @@ def built_in_recipes(kind: str) -> dict[str, Path]:
     return {path.stem: path for path in sorted((root / f"{kind}s").glob("*.yaml"))}
 
 
-def find_recipe(kind: str, name: str | Path, folder: Path = Path()) -> Path:
-    """The file of a built-in recipe, or the YAML file at `name`, relative to `folder`."""
-    if Path(name).suffix.lower() in YAML_SUFFIXES:
-        return folder / Path(name).expanduser()
-    recipes = built_in_recipes(kind)
-    if str(name) not in recipes:
-        raise RecgymError(f"Unknown {kind} '{name}'. {suggest(name, recipes)}")
-    return recipes[str(name)]
-
-
-def resolve_recipe(
-    kind: str, recipe: str | Path | Mapping[str, Any], folder: Path = Path(), depth: int = 0
-) -> dict[str, Any]:
+def resolve_recipe(kind: str, recipe: object, depth: int = 0) -> dict[str, Any]:
     """The settings of a recipe name, YAML file or mapping, laid over those that it `extends`."""
     if isinstance(recipe, Mapping):
         values = dict(recipe)
     elif isinstance(recipe, str | Path):
-        path = find_recipe(kind, recipe, folder)
-        values, folder = {"name": path.stem} | read_yaml(path), path.parent
+        recipes = built_in_recipes(kind)
+        if not is_yaml(recipe) and recipe not in recipes:
+            raise RecgymError(f"Unknown {kind} '{recipe}'. {suggest(recipe, recipes)}")
+        path = recipes.get(str(recipe), Path(recipe).expanduser())
+        values = {"name": path.stem} | _anchor(kind, read_yaml(path), path.parent)
     else:
         raise RecgymError(f"{recipe!r:.60} is no {kind}: give a name, a YAML file or a mapping.")
     if "extends" not in values:
         return values
     if depth > 20:
         raise RecgymError(f"The {kind} recipe '{values['extends']}' extends itself.")
-    return _overlay(resolve_recipe(kind, values.pop("extends"), folder, depth + 1), values)
+    return _overlay(resolve_recipe(kind, values.pop("extends"), depth + 1), values)
+
+
+def is_yaml(name: str | Path) -> bool:
+    return Path(name).suffix.lower() in (".yaml", ".yml")
+
+
+def _anchor(kind: str, recipe: Any, folder: Path) -> Any:
+    """Make the paths in a recipe independent of the working directory."""
+    if isinstance(recipe, str):
+        path = folder / Path(recipe).expanduser()
+        if kind == "simulator" and not (path / "simulator.json").is_file():
+            path = built_in_recipes(kind).get(recipe, path)
+        return str(path) if kind == "simulator" or is_yaml(recipe) else recipe
+    if not isinstance(recipe, dict):
+        return recipe
+    kinds = {"extends": kind, "simulator": "simulator"}
+    anchored = {key: _anchor(kinds[key], recipe[key], folder) for key in kinds if key in recipe}
+    if isinstance(recipe.get("agents"), list):
+        anchored["agents"] = [_anchor("agent", agent, folder) for agent in recipe["agents"]]
+    return recipe | anchored
 
 
 def _overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -36,11 +36,11 @@ def class_of(kind: object, where: str = "an agent") -> type[Agent]:
     return getattr(import_module(f"recgym.agents.{module}"), name)
 
 
-def agent_settings(recipe: AgentLike, folder: Path = Path()) -> AgentSettings:
-    """The checked settings of a recipe name, a YAML file (relative to `folder`) or a mapping."""
+def agent_settings(recipe: AgentLike) -> AgentSettings:
+    """The checked settings of a recipe name, a YAML file or a mapping."""
     if isinstance(recipe, AgentSettings):
         return recipe
-    values = resolve_recipe(KIND, recipe, folder)
+    values = resolve_recipe(KIND, recipe)
     values.setdefault("name", values.get("type"))
     where = f"agent '{values['name']}'" if values["name"] else "an agent"
     if "type" not in values:

@@ -45,7 +45,7 @@ def run(
     """
     given = {"seeds": seeds, "workers": workers}
     overrides = {key: value for key, value in given.items() if value is not None}
-    checked, agents, folder = load_scenario(scenario, overrides)
+    checked, agents = load_scenario(scenario, overrides)
     if log is not None and simulator is not None:
         raise RecgymError("Give a log or a simulator, not both.")
     if out is not None:
@@ -58,10 +58,8 @@ def run(
             from recgym.simulators.fitting import fit  # it brings torch
 
             world = fit(log, on_stage=update)
-        elif simulator is not None:
-            world = load_simulator(simulator)
         else:
-            world = load_simulator(checked.simulator, folder=folder)
+            world = load_simulator(checked.simulator if simulator is None else simulator)
         update("Simulating the background traffic")
         start = checked.open_site(world).start
         # Learners first, so that the short trials fill the gaps at the end.

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from recgym.agents.base import AgentSettings
 from recgym.agents.recipes import agent_settings
-from recgym.config import find_recipe, resolve_recipe
+from recgym.config import resolve_recipe
 from recgym.errors import RecgymError
 from recgym.experiments.trial import Replication
 
@@ -34,16 +34,14 @@ class Scenario(Replication):
 
 def load_scenario(
     source: ScenarioLike, overrides: Mapping[str, Any]
-) -> tuple[Scenario, list[AgentSettings], Path]:
-    """The checked scenario, its agents, and the folder that its paths are relative to."""
-    path = None if isinstance(source, Mapping) else find_recipe("scenario", source)
-    where, folder = ("the scenario", Path()) if path is None else (str(source), path.parent)
+) -> tuple[Scenario, list[AgentSettings]]:
+    where = "the scenario" if isinstance(source, Mapping) else str(source)
     scenario = Scenario.parse(resolve_recipe("scenario", source) | dict(overrides), where)
     try:
-        agents = [agent_settings(recipe, folder) for recipe in scenario.agents]
+        agents = [agent_settings(recipe) for recipe in scenario.agents]
     except RecgymError as error:
         raise RecgymError(f"{where}: {error}") from None
     name, count = Counter(agent.name for agent in agents).most_common(1)[0]
     if count > 1:
         raise RecgymError(f"{where}: {count} agents are called '{name}'. Give each its own name.")
-    return scenario, agents, folder
+    return scenario, agents

@@ -10,12 +10,12 @@ from zoneinfo import available_timezones
 import pandas as pd
 from pydantic import field_validator
 
-from recgym.config import YAML_SUFFIXES, Config, read_yaml
+from recgym.config import Config, is_yaml, read_yaml
 from recgym.errors import RecgymError, suggest
 from recgym.logs import ebnerd
 from recgym.logs.log import Log
 from recgym.logs.plain import ATTRIBUTES, OPTIONAL, REQUIRED, LogBuilder
-from recgym.logs.tables import blame, read_table
+from recgym.logs.tables import blame, plain_header, read_table
 
 LogLike: TypeAlias = "Log | pd.DataFrame | str | Path"
 MAX_UNPACKED_BYTES = 20 * 2**30
@@ -99,7 +99,7 @@ def read_log(
     path = Path(source).expanduser()
     if not path.exists():
         raise RecgymError(f"{path}: no such file or folder.")
-    if path.suffix.lower() in YAML_SUFFIXES:
+    if is_yaml(path):
         described = LogDescription.parse(read_yaml(path), str(path))
         settings = described.model_dump(exclude={"path", "articles"}) | settings
         settings["columns"] = described.columns | settings["columns"]
@@ -141,8 +141,11 @@ def _read(
             builder.add_articles(articles, options.columns)
     with blame(label):
         builder.add_impressions(impressions, options.columns)
-        for name in set(ATTRIBUTES) & set(options.columns) - set(builder.attributes.columns):
-            raise RecgymError(f"there is no column '{options.columns[name]}' to give '{name}'.")
+        tables = [table for table in (impressions, articles) if isinstance(table, pd.DataFrame)]
+        headers = {plain_header(header) for table in tables for header in table.columns}
+        for name in ATTRIBUTES:
+            if name in options.columns and plain_header(options.columns[name]) not in headers:
+                raise RecgymError(f"there is no column '{options.columns[name]}' to give '{name}'.")
     return builder.build(reads)
 
 

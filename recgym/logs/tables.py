@@ -43,7 +43,7 @@ def read_table(path: Path, encoding: str = "utf-8", expected: Iterable[str] = ()
         cells = _read_cells(path, encoding)
     except UnicodeError:
         raise RecgymError(
-            f"it is not {encoding} text. Name its encoding with --encoding, such as cp1252 or utf-16."
+            f"it is not {encoding} text. Name its encoding with --encoding, such as cp1252."
         ) from None
     except (duckdb.Error, pyarrow.ArrowException, OSError) as error:
         reason = " ".join(str(error).split("Possible")[0].split())

@@ -200,17 +200,16 @@ def choose_slate(
         if position >= count:
             places[position] = -1
             continue
-        best, block = _TAKEN, np.uint64(0)
-        for other in range(np.uint64(blocks)):
+        best, block = _TAKEN, 0
+        for other in range(blocks):
             block = other if leaders[other] > best else block
             best = max(best, leaders[other])
-        first = block * np.uint64(_BLOCK)
-        place = first
-        for back in range(_BLOCK):
-            other = first + np.uint64(_BLOCK - 1 - back)
-            place = other if ranks[other] == best else place
+        place = 0
+        for offset in range(_BLOCK):
+            other = (block + 1) * _BLOCK - 1 - offset
+            place = other if ranks[np.uint64(other)] == best else place
         places[position], ranks[place] = place, _TAKEN
-        leaders[block] = _block_maximum(ranks, np.int64(block))
+        leaders[block] = _block_maximum(ranks, block)
 
 
 @kernel

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from recgym import storage
-from recgym.config import YAML_SUFFIXES, built_in_recipes, resolve_recipe
+from recgym.config import built_in_recipes, is_yaml, resolve_recipe
 from recgym.errors import RecgymError
 from recgym.features.columns import NUM_TOPICS
 from recgym.features.events import Events
@@ -25,26 +25,24 @@ KIND = "simulator"
 _ID_FIELDS = ("user_ids", "item_ids")
 
 
-def load_simulator(source: SimulatorLike = None, *, folder: Path = Path()) -> Simulator:
+def load_simulator(source: SimulatorLike = None) -> Simulator:
     """A world from a saved folder, a built-in name, a recipe file or a recipe mapping.
 
-    Args:
-        source: The built-in `demo` world if left out.
-        folder: What a relative path is relative to.
+    With no `source`, it is the built-in `demo` world.
     """
     if isinstance(source, Simulator):
         return source
     if isinstance(source, str | Path):
-        path = folder / Path(source).expanduser()
+        path = Path(source).expanduser()
         manifest = path / f"{KIND}.json"
         if manifest.is_file():
             return _load_saved(path.resolve(), manifest.read_bytes())
-        if str(source) not in built_in_recipes(KIND) and path.suffix.lower() not in YAML_SUFFIXES:
+        if str(source) not in built_in_recipes(KIND) and not is_yaml(path):
             raise RecgymError(
                 f"Unknown simulator '{source}': it is neither a folder with a saved world nor a "
                 f"built-in one ({', '.join(built_in_recipes(KIND))})."
             )
-    values = resolve_recipe(KIND, "demo" if source is None else source, folder)
+    values = resolve_recipe(KIND, "demo" if source is None else source)
     recipe = WorldRecipe.parse(values, f"simulator '{values.get('name', 'synthetic')}'")
     return _synthesise(recipe.model_dump_json())
 

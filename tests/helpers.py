@@ -1,0 +1,44 @@
+import numpy as np
+import pandas as pd
+
+SMALL_WORLD = {
+    "extends": "demo",
+    "name": "small",
+    "timeline": "3d",
+    "log": "1d",
+    "articles": {"per_day": 30},
+    "readers": {"population": 200},
+    "parameters": {"background_readers": 100},
+}
+"""About 30 articles are live, so 50 candidates need padding."""
+
+
+def mean_request_auc(rows, scores):
+    request, clicked = rows["request_id"].to_numpy(), rows["clicked"].to_numpy().astype(int)
+    ranks = pd.Series(np.asarray(scores)).groupby(request).rank()
+    sums = pd.DataFrame({"rank": ranks * clicked, "clicks": clicked, "shown": 1})
+    sums = sums.groupby(request).sum().query("0 < clicks < shown")
+    wins = sums["rank"] - sums["clicks"] * (sums["clicks"] + 1) / 2
+    return (wins / (sums["clicks"] * (sums["shown"] - sums["clicks"]))).mean()
+
+
+def assert_same(first, second):
+    """Equal nests of dicts, tuples and arrays."""
+    np.testing.assert_equal(first, second)
+
+
+def row_of(batch, row):
+    if isinstance(batch, dict):
+        return {key: values[row] for key, values in batch.items() if not key.startswith("_")}
+    return batch[row]
+
+
+def run_site(site, act, seed=0):
+    """Every step's observation and info."""
+    observation, _ = site.reset(seed=seed)
+    truncated = False
+    while not truncated:
+        following, reward, terminated, truncated, info = site.step(act(observation))
+        assert not terminated
+        yield observation, info | {"reward": reward}
+        observation = following

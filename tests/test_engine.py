@@ -1,0 +1,119 @@
+import itertools
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from helpers import SMALL_WORLD
+
+import recgym
+from recgym.config import DAY
+from recgym.features.articles import TICK, TICKS_PER_DAY
+from recgym.simulators import choice, engine, news, visits
+from recgym.simulators.fitting.choice import log_likelihood
+from recgym.simulators.parameters import Parameters, cumulative_rhythm
+
+WEIGHTS = np.array([0.9, 0.0, 0.3, 0.05])
+LAWS = Parameters(extra_clicks=0.8).to_laws()[0]
+
+
+def probabilities(weights, given_click):
+    out = np.empty(len(weights))
+    choice.click_probabilities(LAWS, weights, given_click, out)
+    return out
+
+
+def test_drawn_clicks_have_the_stated_probabilities():
+    clicked = np.zeros((40_000, 4), np.int8)
+    for key, row in enumerate(clicked):
+        choice.draw_clicks(LAWS, WEIGHTS, key, row)
+    assert clicked.mean(0) == pytest.approx(probabilities(WEIGHTS, False), abs=0.007)
+    assert clicked[clicked.any(1)].mean(0) == pytest.approx(probabilities(WEIGHTS, True), abs=0.01)
+    assert set(clicked.sum(1)) == {0, 1, 2, 3}
+    assert not clicked[:, 1].any()
+
+
+@pytest.mark.parametrize("given_click", [False, True])
+def test_the_fitted_likelihood_is_the_engines_model(given_click):
+    weights = WEIGHTS[WEIGHTS > 0]
+    outcomes = torch.tensor(list(itertools.product([0.0, 1.0], repeat=3)))[given_click:].double()
+    chances = log_likelihood(
+        torch.tensor(weights).log().repeat(len(outcomes)),
+        torch.arange(len(outcomes)).repeat_interleave(3),
+        outcomes.flatten(),
+        torch.tensor(0.8, dtype=torch.float64).log(),
+        given_click,
+    ).exp()
+    assert chances.sum().item() == pytest.approx(1)
+    assert (chances @ outcomes).numpy() == pytest.approx(probabilities(weights, given_click))
+
+
+@pytest.mark.parametrize("count", [1, 7, 8, 50, 1000])
+def test_slates_are_a_stable_sort(count):
+    rng, scratch = np.random.default_rng(count), np.zeros(1, engine.SCRATCH)[0]
+    values = [-np.inf, -2.5, -0.0, 0.0, 1.0, np.nextafter(1, 2), np.inf]
+    for scores in (rng.normal(size=1000), rng.choice(values, 1000), np.full(1000, -np.inf)):
+        places = np.zeros(10, np.int32)
+        engine.choose_slate(scores, True, count, scratch, places)
+        expected = np.argsort(-scores[:count], kind="stable")[:10].tolist()
+        assert places.tolist() == expected + [-1] * (10 - len(expected))
+
+
+def test_candidates_are_distinct_and_follow_exposure():
+    exposure = np.array([100, 4, 3, 2, 1], np.float32)
+    articles, zeros = np.arange(1, 6, dtype=np.int32), np.zeros(6, np.int32)
+    timeline = news.Timeline(0, np.array([0, 5]), articles, exposure, exposure, zeros, zeros, zeros)
+    offer = news.News(0, timeline.offsets, timeline.to_stories(), news.make_lottery(timeline, 3))
+    drawn = np.zeros((20_000, 4), np.int32)
+    assert {news.draw_candidates(offer, 0.0, key, row) for key, row in enumerate(drawn)} == {3}
+    assert (np.diff(np.sort(drawn[:, :3]), axis=1) > 0).all()
+    for place in range(3):
+        shares = 3 * np.bincount(drawn[:, place]) / len(drawn)
+        assert shares == pytest.approx([1, 0.8, 0.6, 0.4, 0.2], abs=0.04)
+
+
+def test_a_crowded_tick_is_thinned_without_losing_its_exposure():
+    rng = np.random.default_rng(0)
+    exposure = rng.lognormal(size=20_000)
+    total = exposure.sum()
+    rows = news.arrange(np.zeros(20_000, int), exposure, rng)
+    assert len(set(rows)) == news.MAX_LIVE_ARTICLES
+    assert exposure[rows].sum() == pytest.approx(total, rel=0.1)
+
+
+def test_news_goes_on_past_the_timeline_with_new_articles_of_the_same_ages():
+    timeline = recgym.load_simulator(SMALL_WORLD).timeline
+    longer = timeline.until(timeline.end_tick + 5 * TICKS_PER_DAY)
+    is_later = longer.ticks >= timeline.end_tick
+    assert longer.article[is_later].min() >= len(timeline.born)
+    age = longer.ticks * float(TICK) - longer.born[longer.article]
+    assert 0 <= age[is_later].min() < age[is_later].max() <= DAY
+    assert np.array_equal(longer.article[~is_later], timeline.article)
+
+
+def test_a_longer_background_starts_with_the_shorter_one():
+    world = recgym.load_simulator(SMALL_WORLD | {"name": "uncached"})
+    short = world.background(world.end + DAY).stories
+    long = world.background(world.end + 6 * DAY).stories
+    assert len(long) > len(short)
+    assert long[: len(short)].tobytes() == short.tobytes()
+
+
+def test_rhythm_time_can_be_undone(demo):
+    rhythm = cumulative_rhythm(demo.parameters.daily_rhythm)
+    for time in demo.start + np.linspace(0, 2 * DAY, 101):
+        warped = visits.to_rhythm_time(rhythm, time)
+        assert visits.from_rhythm_time(rhythm, warped) == pytest.approx(time, abs=1e-3)
+
+
+def test_repeating_an_article_tires_the_reader():
+    env = gym.make("RecNews-v0", simulator=SMALL_WORLD, action="item").unwrapped
+    drops = []
+    for seed in range(30):
+        observation, _ = env.reset(seed=seed)
+        article, before = observation["candidates"][0], env.true_utilities()[0]
+        observation, _, terminated, _, info = env.step(0)
+        if info["elapsed"] < 60 and not terminated:
+            drops += list(before - env.true_utilities()[observation["candidates"] == article])
+    assert len(drops) > 5
+    assert min(drops) > 0.9 * np.log(2) + 0.4

@@ -1,0 +1,179 @@
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SMALL_WORLD, mean_request_auc, run_site
+
+import recgym
+from recgym import RecgymError
+from recgym.features.articles import TICK
+from recgym.features.events import to_datetimes
+from recgym.simulators import choice, engine
+from recgym.simulators.parameters import TABLES, Parameters
+
+
+def sources(world):
+    return {row["name"]: row["source"] for row in world.describe()}
+
+
+def test_a_fit_recovers_the_known_truth(demo, fitted):
+    truth, found = demo.parameters, fitted.parameters
+    assert found.position_decay == pytest.approx(truth.position_decay, abs=0.05)
+    assert found.times_seen == pytest.approx(truth.times_seen, abs=0.15)
+    assert found.already_read == pytest.approx(truth.already_read, abs=0.7)
+    assert found.extra_clicks == pytest.approx(truth.extra_clicks, rel=0.3)
+    assert found.leave_after_click[1] == pytest.approx(truth.leave_after_click[0], abs=0.02)
+    assert found.leave_after_skip[0] == pytest.approx(truth.leave_after_skip[0], abs=0.02)
+    assert found.request_gap == pytest.approx(truth.request_gap, rel=0.05)
+    assert found.churn < 0.01
+    assert np.corrcoef(found.daily_rhythm, truth.daily_rhythm)[0, 1] > 0.95
+    rates = [np.median(world.population["return_rate"]) for world in (demo, fitted)]
+    assert rates[1] == pytest.approx(rates[0], rel=0.2)
+
+
+def test_predictions_on_a_later_day_rank_well_and_are_calibrated(demo, demo_log, fitted):
+    later = demo_log.impressions["time"] >= "2026-01-12"
+    rows = demo_log.impressions[later]
+    predicted, true = (world.predict(demo_log)["probability"][later] for world in (fitted, demo))
+    assert mean_request_auc(rows, predicted) > mean_request_auc(rows, true) - 0.05
+    assert predicted.mean() == pytest.approx(rows["clicked"].mean(), rel=0.1)
+
+
+def test_predict_ignores_later_rows_and_its_own_labels(demo_log, fitted):
+    whole = fitted.predict(demo_log)
+    assert list(whole) == ["request_id", "item_id", "probability"]
+    for moment in ("2026-01-06 10:02:03", "2026-01-12 18:31"):
+        earlier = fitted.predict(demo_log.before(moment))
+        pd.testing.assert_frame_equal(earlier, whole[: len(earlier)], check_exact=True)
+    rows = demo_log.impressions.copy()
+    rows.loc[len(earlier) :, "clicked"] = 1 - rows["clicked"][len(earlier) :]
+    flipped = fitted.predict(recgym.read_log(rows, articles=demo_log.articles))
+    next_request = slice(len(earlier) + 10)
+    assert flipped[next_request].equals(whole[next_request])
+    assert not flipped.equals(whole)
+
+
+def test_predict_on_later_days_alone_remembers_the_fitted_log(demo_log, fitted):
+    later = demo_log.impressions["time"] >= "2026-01-12"
+    alone = fitted.predict(recgym.read_log(demo_log.impressions[later], articles=demo_log.articles))
+    assert np.array_equal(alone["probability"], fitted.predict(demo_log)["probability"][later])
+
+
+def engine_probabilities(laws, utilities):
+    weights = [choice.weight(laws, own, position + 1) for position, own in enumerate(utilities)]
+    out = np.empty(len(weights))
+    choice.click_probabilities(laws, np.array(weights), False, out)
+    return out
+
+
+def test_predict_equals_the_live_engine_in_a_synthetic_world(demo):
+    site = gym.make("RecNewsLive-v0", readers=30, duration="1d").unwrapped
+    laws, utilities, rows = demo.parameters.to_laws()[0], [], []
+
+    def act(observation):
+        utilities.append(site.true_utilities())
+        return observation["article"][..., 6]
+
+    for _, info in run_site(site, act):
+        for row in range(info["requests"]):
+            columns = {
+                "user_id": site._site.first_member + info["readers"][row],
+                "time": to_datetimes(info["request_time"][row]),
+                "item_id": info["slate_articles"][row],
+                "clicked": info["slate_clicks"][row],
+                "position": np.arange(1, 11),
+                "truth": engine_probabilities(laws, utilities[-1][row, info["slate"][row]]),
+            }
+            rows.append(pd.DataFrame(columns))
+    table = pd.concat(rows).sort_values(["time", "position"])
+    assert demo.predict(table)["probability"].to_numpy() == pytest.approx(table["truth"], rel=1e-5)
+
+
+def test_predict_equals_the_engine_in_a_fitted_world(demo_log, fitted):
+    """Walk a blank engine reader through one logged reader's requests."""
+    events, timeline, laws = fitted.events, fitted.timeline, fitted.parameters.to_laws()
+    predicted = fitted.predict(demo_log)["probability"].to_numpy()
+    crowd, stories = engine.new_crowd(laws, fitted.population, 1, 1, 50), timeline.to_stories()
+    requests = np.flatnonzero(events.reader == np.bincount(events.reader).argmax())
+    for request in requests:
+        time, shown = events.time[request], slice(*events.offsets[request : request + 2])
+        tick = int(time // TICK) - timeline.first_tick
+        live = stories[slice(*timeline.offsets[tick : tick + 2])]
+        slate = [live[live["article"] == article][0] for article in events.article[shown]]
+        crowd.minds["time"] = time
+        utilities = [engine.story_utility(crowd, 0, story, crowd.scratch[0]) for story in slate]
+        assert predicted[shown] == pytest.approx(engine_probabilities(laws[0], utilities), rel=1e-9)
+        articles = events.article[shown]
+        feedback = articles, events.topic[articles], events.clicked[shown]
+        engine.record_request(crowd.profiles[0], time, *feedback)
+    assert len(requests) > 100
+
+
+def test_every_parameter_is_marked(demo, fitted):
+    assert set(sources(demo).values()) == {"assumed"}
+    assert set(sources(fitted)) == {*TABLES, *Parameters.model_fields} - {"click_share"}
+    assert sources(fitted)["position_decay"] == sources(fitted)["taste"] == "fitted"
+    assert sources(fitted)["disappointment"] == sources(fitted)["candidates"] == "assumed"
+
+
+def test_a_log_of_clicked_requests_is_calibrated_to_the_assumed_share(demo_log):
+    rows = demo_log.before("2026-01-09").impressions.drop(columns="position")
+    rows = rows[rows.groupby("request_id")["clicked"].transform("any")]
+    world = recgym.fit(rows, assume={"click_share": 0.2, "already_read": -5})
+    simulated = world.simulate_log(readers=500, duration="4d")
+    assert simulated.groupby("request_id")["clicked"].any().mean() == pytest.approx(0.2, abs=0.02)
+    assert simulated["clicked"].sum() == pytest.approx(rows["clicked"].sum(), rel=0.25)
+    assert world.predict(rows)["probability"].sum() == pytest.approx(
+        rows["clicked"].sum(), rel=0.03
+    )
+    assert world.parameters.already_read == -5
+    for name in ("click_share", "base_utility", "position_decay", "taste", "already_read"):
+        assert sources(world)[name] == "assumed"
+
+
+def thin_log(hours=3):
+    rng, count = np.random.default_rng(0), 600
+    return pd.DataFrame(
+        {
+            "user_id": np.arange(count) // 3,
+            "item_id": rng.choice(list("abcdefghijkl"), count),
+            "time": 1.7e9 + np.arange(count) // 3 * 18 * hours,
+            "clicked": rng.random(count) < 0.1,
+        }
+    )
+
+
+def test_a_thin_log_fits_with_more_assumed_and_runs_for_days():
+    world = recgym.fit(thin_log())
+    assert {sources(world)[name] for name in ("return_rates", "daily_rhythm", "churn")} == {
+        "assumed"
+    }
+    results = recgym.evaluate(lambda observation: observation["mask"], world, readers=50, seeds=1)
+    assert 0 < results.set_index("metric")["value"]["ctr"] < 0.2
+
+
+def test_a_seed_fixes_the_fit():
+    first, again, other = (recgym.fit(thin_log(), seed=seed).timeline.appeal for seed in (3, 3, 4))
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize(
+    ("log", "options", "message"),
+    [
+        (thin_log().drop(columns="clicked"), {}, "every row is a click"),
+        (thin_log().assign(clicked=0), {}, "has 0 clicks"),
+        (thin_log(hours=0.5), {}, "less than an hour"),
+        (thin_log(), {"assume": {"chrun": 0.1}}, "Did you mean 'churn'"),
+        (thin_log(), {"assume": {"click_share": 0.1}}, "base_utility for any other"),
+        (thin_log(), {"seed": -1}, "seed"),
+    ],
+)
+def test_what_cannot_be_fitted_says_why(log, options, message):
+    with pytest.raises(RecgymError, match=message):
+        recgym.fit(log, **options)
+
+
+def test_a_synthetic_world_refuses_to_predict_a_foreign_log():
+    with pytest.raises(RecgymError, match="fit a world first"):
+        recgym.load_simulator(SMALL_WORLD).predict(thin_log())

@@ -1,0 +1,202 @@
+import gzip
+import io
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from recgym import RecgymError, read_log
+
+CLEAN = """\
+request_id,user_id,item_id,time,clicked,position,topic,title
+1,101,5001,2026-03-04 08:15:00,1,1,sport,"Café wins, again"
+1,101,5002,2026-03-04 08:15:00,0,2,news,Rain
+2,102,5001,2026-03-04 09:30:10,0,1,sport,"Café wins, again"
+2,102,5003,2026-03-04 09:30:10,1,2,money,Rates
+3,101,5003,2026-03-15 21:05:00,0,1,money,Rates
+"""
+
+
+def table():
+    return pd.read_csv(io.StringIO(CLEAN))
+
+
+def read_text(folder, text, encoding="utf-8", **options):
+    (folder / "log [1].csv").write_bytes(text.encode(encoding))
+    return read_log(folder / "log [1].csv", **options)
+
+
+def assert_is_clean(log):
+    clean = read_log(table())
+    pd.testing.assert_frame_equal(log.impressions, clean.impressions)
+    pd.testing.assert_frame_equal(log.articles, clean.articles, check_like=True)
+
+
+def test_summary_of_a_plain_log(tmp_path):
+    log = read_text(tmp_path, CLEAN)
+    counts = {"users": 2, "items": 3, "requests": 3, "impressions": 5, "clicks": 2}
+    span = {"start": "2026-03-04T08:15:00", "end": "2026-03-15T21:05:00"}
+    assert log.summary().items() >= (counts | span).items()
+    assert log.articles["title"].tolist() == ["Café wins, again", "Rain", "Rates"]
+
+
+def with_times(convert):
+    return table().assign(time=convert(pd.to_datetime(table()["time"]))).to_csv(index=False)
+
+
+def seconds(times):
+    return times.astype("datetime64[s]").astype("int64")
+
+
+SAVED_FORMS = {
+    "semicolons": table().to_csv(index=False, sep=";"),
+    "tabs": table().to_csv(index=False, sep="\t"),
+    "index column": table().to_csv(),
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "headers": CLEAN.replace("user_id,item_id,time", " User ID,Item-Id,TIME "),
+    "empty rows": CLEAN.replace("\n2,", "\n\n,,,,,,,\n  \n2,", 1),
+    "title": "Clicks in March\n\n" + CLEAN,
+    "padded title": "Clicks in March,,,,,,,\n" + CLEAN,
+    "unsorted": table()[::-1].to_csv(index=False),
+    "words": table().assign(clicked=["yes", "No", "FALSE", "true", "0.0"]).to_csv(index=False),
+    "float ids": table().astype({"user_id": float}).to_csv(index=False),
+    "from zero": table().eval("position = position - 1").to_csv(index=False),
+    "seconds": with_times(seconds),
+    "milliseconds": with_times(lambda times: 1000 * seconds(times)),
+    "zones": with_times(lambda times: times.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_saved_forms_give_the_same_log(tmp_path, form):
+    assert_is_clean(read_text(tmp_path, SAVED_FORMS[form]))
+
+
+def test_containers_give_the_same_log(tmp_path):
+    table().to_parquet(tmp_path / "log.parquet")
+    (tmp_path / "log.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    shutil.make_archive(tmp_path / "log", "zip", tmp_path, "log.parquet")
+    for name in ("log.parquet", "log.csv.gz", "log.zip"):
+        assert_is_clean(read_log(tmp_path / name))
+
+
+def test_a_description_names_columns_articles_and_format(tmp_path):
+    rows = table().rename(columns={"user_id": "uid", "item_id": "story"})
+    rows["time"] = pd.to_datetime(rows["time"]).dt.strftime("%d/%m/%Y %H:%M:%S")
+    rows.drop(columns=["topic", "title"]).to_csv(tmp_path / "shown.csv", index=False)
+    rows[["story", "topic", "title"]].to_csv(tmp_path / "a.csv", index=False, encoding="cp1252")
+    (tmp_path / "log.yaml").write_text(
+        "path: shown.csv\narticles: a.csv\ncolumns: {user_id: uid, item_id: story}\n"
+        "time_format: '%d/%m/%Y %H:%M:%S'\nencoding: cp1252\n"
+    )
+    assert_is_clean(read_log(tmp_path / "log.yaml"))
+
+
+def test_a_quote_far_into_the_file_is_honoured(tmp_path):
+    text = "user_id,item_id,time,title\n" + "1,1,2026-01-01,a\n" * 30_000 + '1,2,2026-01-02,"b,\nc"'
+    assert read_text(tmp_path, text).articles["title"].tolist() == ["a", "b,\nc"]
+
+
+def test_ids_keep_their_spelling(tmp_path):
+    ids = ["007", "7", "NA", "-3", "18446744073709551615"]
+    text = "user_id,item_id,time\n" + "".join(f"{name},1,2026-01-01\n" for name in ids)
+    assert sorted(read_text(tmp_path, text).impressions["user_id"]) == sorted(ids)
+
+
+def test_rows_at_one_time_are_one_request():
+    log = read_log(table().drop(columns="request_id"))
+    assert log.impressions["request_id"].tolist() == [0, 0, 1, 1, 2]
+
+
+def test_dropped_rows_are_counted_and_the_callers_table_is_untouched():
+    rows = pd.concat([table(), table()[1:2].assign(clicked=1), table()[:1].assign(user_id=np.nan)])
+    before = rows.copy()
+    log = read_log(rows)
+    assert log.dropped == {"rows without user_id": 1, "repeats within a request": 1}
+    assert log.impressions["clicked"].tolist() == [1, 1, 0, 1, 0]
+    pd.testing.assert_frame_equal(rows, before)
+
+
+def test_before_is_strict_and_knows_the_time_zone():
+    log = read_log(table(), timezone="Europe/Copenhagen")
+    assert len(log.before("2026-03-04 09:30:10").impressions) == 2
+    assert len(log.before("2026-03-04T08:30:11Z").impressions) == 4
+    with pytest.raises(RecgymError, match="empty before"):
+        log.before("2026-01-01")
+    with pytest.raises(RecgymError, match="not a time"):
+        log.before("03/04/2026")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("", {}, "empty"),
+        (CLEAN.splitlines()[0], {}, "empty"),
+        (CLEAN.replace("user_id", "userid"), {}, "no column 'user_id'. Did you mean 'userid'"),
+        (CLEAN, {"columns": {"clicked": "hit"}}, "no column 'hit'"),
+        (CLEAN, {"columns": {"topic": "desk"}}, "no column 'desk'"),
+        (CLEAN, {"columns": {"usr_id": "uid"}}, "Did you mean 'user_id'"),
+        (CLEAN, {"timezone": "Mars"}, "not a time zone"),
+        (CLEAN, {"encoding": "cp1252"}, "--encoding"),
+        (CLEAN.replace("title", "topic"), {}, "more than one column"),
+        (CLEAN.replace("Rain", "Rain, again"), {}, "row 2 has more cells"),
+        (CLEAN.replace(":00,0,2", ":00,maybe,2"), {}, "'clicked' holds 'maybe' in data row 2"),
+        (CLEAN.replace(":00,0,2", ":00,0,1.5"), {}, "'position' holds '1.5'"),
+        (CLEAN.replace("2026-03-04", "03/04/2026"), {}, "time_format"),
+        (with_times(lambda times: 46085.5), {}, "spreadsheet's day number"),
+        (with_times(lambda times: times.dt.strftime("%Y%m%d%H%M%S") + "x"), {}, "time_format"),
+        (CLEAN.replace("5002", "5.00E+17"), {}, "spreadsheet rounded"),
+        (CLEAN.replace("2,102", "1,102"), {}, "no other reader"),
+    ],
+)
+def test_bad_input_names_its_cause(tmp_path, text, options, message):
+    encoding = options.pop("encoding", "utf-8")
+    with pytest.raises(RecgymError, match=message):
+        read_text(tmp_path, text, encoding, **options)
+
+
+@pytest.fixture
+def made_up_ebnerd(tmp_path):
+    day = pd.Timestamp("2023-05-18 07:00")
+    for number, split in enumerate(("train", "validation")):
+        (tmp_path / "eb" / split).mkdir(parents=True)
+        requests = {
+            "impression_id": [10 + number],
+            "user_id": [5],
+            "impression_time": [day + pd.Timedelta(days=7 * number)],
+            "article_ids_inview": [[3, 1, 2]],
+            "article_ids_clicked": [[1, 1]],
+            "next_read_time": [9.0],
+        }
+        pd.DataFrame(requests).to_parquet(tmp_path / "eb" / split / "behaviors.parquet")
+        times = [day - pd.Timedelta(days=1), day + pd.Timedelta(days=2)][: number + 1]
+        history = {
+            "user_id": [5],
+            "impression_time_fixed": [times],
+            "article_id_fixed": [[8, 9][: number + 1]],
+        }
+        pd.DataFrame(history).to_parquet(tmp_path / "eb" / split / "history.parquet")
+    articles = {"article_id": [1, 2, 3], "category_str": list("aab"), "title": list("xyz")}
+    articles |= {"published_time": day, "total_pageviews": 100}
+    pd.DataFrame(articles).to_parquet(tmp_path / "eb" / "articles.parquet")
+    return tmp_path / "eb"
+
+
+def test_ebnerd_from_a_folder_or_zip(made_up_ebnerd):
+    archive = shutil.make_archive(made_up_ebnerd, "zip", made_up_ebnerd.parent, "eb")
+    for source in (made_up_ebnerd, archive):
+        log = read_log(source)
+        assert log.impressions["request_id"].tolist() == [10, 10, 10, 11, 11, 11]
+        assert log.impressions.query("clicked == 1")["item_id"].tolist() == [1, 1]
+        assert log.dropped == {"repeated clicks": 2}
+        assert set(log.articles) == {"item_id", "topic", "published", "title"}
+        assert log.reads["item_id"].tolist() == [8, 9]
+
+
+def test_before_cuts_the_histories_too(made_up_ebnerd):
+    reads = read_log(made_up_ebnerd).before("2023-05-19").reads
+    assert reads["item_id"].tolist() == [8]
+    assert reads["until"].tolist() == [pd.Timestamp("2023-05-19")]
