@@ -13,7 +13,7 @@ from recgym.config import DAY, HOUR, MINUTE
 
 TICK = 5 * MINUTE
 TICKS_PER_DAY = DAY // TICK
-WINDOW_TICKS = (1, 3, 12, 72, 288, 7 * 288)  # 5 min, 15 min, 1 h, 6 h, 24 h, 1 week
+WINDOW_TICKS = (1, 3, 12, 72, 288)  # 5 min, 15 min, 1 h, 6 h, 24 h
 SHOWN, CLICKS, CHANCE = range(3)
 """`CHANCE` is the clicks an article would have had if each slate's clicks fell evenly on it."""
 

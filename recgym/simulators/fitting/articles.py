@@ -74,6 +74,7 @@ def _content_vectors(events: Events, rng: np.random.Generator) -> np.ndarray:
     shape = len(events.born), len(events.user_ids)
     reads = sparse.csr_matrix((np.ones(clicked.sum()), cells), shape).sign()
     reads = normalize(normalize(reads, axis=0))
-    dimensions = min(CONTENT_DIMENSIONS, *shape)
+    dimensions = min(CONTENT_DIMENSIONS + 1, *shape)
     _, _, directions = randomized_svd(reads, dimensions, random_state=int(rng.integers(2**31)))
-    return normalize(reads @ directions.T).astype(np.float32)
+    # The first direction only says that heavy readers read everything.
+    return normalize(reads @ directions[dimensions > 1 :].T).astype(np.float32)
