@@ -89,7 +89,10 @@ def fit(
     from recgym.experiments.progress import progress_bar
     from recgym.simulators.loading import KIND
 
-    assumed = _split_pairs(assume, "--assume")
+    assumed = {
+        name: value.split(",") if "," in value else value
+        for name, value in _split_pairs(assume, "--assume").items()
+    }
     storage.check_destination(out, KIND)
     with progress_bar() as update:
         update("Reading the log")

@@ -12,9 +12,14 @@ def demo():
 
 
 @pytest.fixture(scope="session")
-def demo_log(demo):
+def demo_table(demo):
     """Eight days from Monday 2026-01-05, with positions, topics and requests without a click."""
-    return recgym.read_log(demo.simulate_log(readers=500, duration="8d", seed=1))
+    return demo.simulate_log(readers=500, duration="8d", seed=1)
+
+
+@pytest.fixture(scope="session")
+def demo_log(demo_table):
+    return recgym.read_log(demo_table)
 
 
 @pytest.fixture(scope="session")

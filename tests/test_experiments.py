@@ -166,5 +166,9 @@ def test_evaluate_takes_functions_and_agents_and_agrees_with_run():
         rows = expected[expected["agent"] == results["agent"][0]]
         assert results.equals(rows.reset_index(drop=True))
     assert agents[0].feed.action == "item"
+    columns = gym.make("RecNews-v0", observation="flat").unwrapped.columns
+    clicks = [columns.index(f"article[{place}].clicks_1h") for place in range(50)]
+    flat = recgym.evaluate(lambda seen: seen[clicks], SMALL_WORLD, observation="flat", **settings)
+    assert flat["value"].equals(expected["value"][: len(flat)])
     with pytest.raises(RecgymError, match=r"shape \(\).*shape \(50,\)"):
         recgym.evaluate(lambda observation: 3, SMALL_WORLD, **settings)

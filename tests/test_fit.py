@@ -39,11 +39,11 @@ def test_predictions_on_a_later_day_rank_well_and_are_calibrated(demo, demo_log,
     assert predicted.mean() == pytest.approx(rows["clicked"].mean(), rel=0.1)
 
 
-def test_predict_ignores_later_rows_and_its_own_labels(demo_log, fitted):
+def test_predict_ignores_later_rows_and_its_own_labels(demo_table, demo_log, fitted):
     whole = fitted.predict(demo_log)
     assert list(whole) == ["request_id", "item_id", "probability"]
     for moment in ("2026-01-06 10:02:03", "2026-01-12 18:31"):
-        earlier = fitted.predict(demo_log.before(moment))
+        earlier = fitted.predict(demo_table[demo_table["time"] < moment])
         pd.testing.assert_frame_equal(earlier, whole[: len(earlier)], check_exact=True)
     rows = demo_log.impressions.copy()
     rows.loc[len(earlier) :, "clicked"] = 1 - rows["clicked"][len(earlier) :]
@@ -53,10 +53,50 @@ def test_predict_ignores_later_rows_and_its_own_labels(demo_log, fitted):
     assert not flipped.equals(whole)
 
 
-def test_predict_on_later_days_alone_remembers_the_fitted_log(demo_log, fitted):
-    later = demo_log.impressions["time"] >= "2026-01-12"
-    alone = fitted.predict(recgym.read_log(demo_log.impressions[later], articles=demo_log.articles))
-    assert np.array_equal(alone["probability"], fitted.predict(demo_log)["probability"][later])
+def test_predict_on_part_of_a_log_remembers_the_fitted_one(demo_table, fitted):
+    whole, is_later = fitted.predict(demo_table)["probability"], demo_table["time"] >= "2026-01-12"
+    for part in (is_later, ~is_later & (demo_table["user_id"] % 50 == 0)):
+        assert np.array_equal(fitted.predict(demo_table[part])["probability"], whole[part])
+
+
+def test_predict_keeps_to_the_worlds_time_zone():
+    table = thin_log()
+    log = recgym.read_log(table, timezone="Asia/Tokyo")
+    world = recgym.fit(log)
+    assert world.predict(table).equals(world.predict(log))
+    with pytest.raises(RecgymError, match="Asia/Tokyo"):
+        world.predict(recgym.read_log(table))
+
+
+@pytest.mark.parametrize("shift", ["-50000D", "20h", "365D"])
+def test_a_stray_timestamp_changes_nothing(shift):
+    table = recgym.read_log(thin_log()).impressions
+    stray = table[-1:].assign(time=table["time"].max() + pd.Timedelta(shift), request_id=-1)
+    clean, world = recgym.fit(table), recgym.fit(pd.concat([table, stray]))
+    assert world.parameters == clean.parameters
+    assert np.array_equal(world.timeline.appeal, clean.timeline.appeal)
+    assert any("1 rows lie beyond" in note for note in world.notes)
+
+
+def test_an_outage_does_not_pass_for_absent_readers(demo, demo_table):
+    world = recgym.fit(demo_table[~demo_table["time"].between("2026-01-08", "2026-01-12")])
+    assert world.end - world.start == pytest.approx(3 * 86400, abs=3600)
+    rates = [np.median(each.population["return_rate"]) for each in (demo, world)]
+    assert rates[1] == pytest.approx(rates[0], rel=0.2)
+
+
+def test_a_position_that_never_varies_stays_assumed_and_calibrated(demo_table):
+    top = demo_table[demo_table["position"] == 1]
+    world = recgym.fit(top)
+    assert sources(world)["position_decay"] == "assumed"
+    assert world.predict(top)["probability"].mean() == pytest.approx(
+        top["clicked"].mean(), rel=0.05
+    )
+
+
+def test_a_standing_catalogue_stays_past_the_logs_end():
+    timeline = recgym.fit(thin_log(hours=72)).timeline
+    assert len(set(timeline.until(timeline.end_tick + 2000).article)) == 12
 
 
 def engine_probabilities(laws, utilities):
@@ -163,6 +203,8 @@ def test_a_seed_fixes_the_fit():
     [
         (thin_log().drop(columns="clicked"), {}, "every row is a click"),
         (thin_log().assign(clicked=0), {}, "has 0 clicks"),
+        (thin_log(hours=99).eval("time = time - time % 86400"), {}, "no time of day"),
+        (thin_log().assign(time=lambda rows: rows["time"] + rows.index % 3 / 99), {}, "request_id"),
         (thin_log(hours=0.5), {}, "less than an hour"),
         (thin_log(), {"assume": {"chrun": 0.1}}, "Did you mean 'churn'"),
         (thin_log(), {"assume": {"click_share": 0.1}}, "base_utility for any other"),

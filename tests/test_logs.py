@@ -79,7 +79,11 @@ def test_containers_give_the_same_log(tmp_path):
     table().to_parquet(tmp_path / "log.parquet")
     (tmp_path / "log.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     shutil.make_archive(tmp_path / "log", "zip", tmp_path, "log.parquet")
-    for name in ("log.parquet", "log.csv.gz", "log.zip"):
+    (tmp_path / "parts").mkdir()
+    for part, rows in enumerate((table()[:2], table()[2:])):
+        rows.to_parquet(tmp_path / "parts" / f"part-{part}.parquet", index=False)
+    table().to_parquet(tmp_path / "log.parquet.gzip", compression="gzip")
+    for name in ("log.parquet", "log.parquet.gzip", "log.csv.gz", "log.zip", "parts"):
         assert_is_clean(read_log(tmp_path / name))
 
 
@@ -100,8 +104,53 @@ def test_a_quote_far_into_the_file_is_honoured(tmp_path):
     assert read_text(tmp_path, text).articles["title"].tolist() == ["a", "b,\nc"]
 
 
+def test_quotes_in_tab_separated_text_swallow_no_rows(tmp_path):
+    titles = ['"Open', "plain", 'a screen of 27"', '"No" he said', '"Quoted ""twice"""']
+    rows = "".join(f"1\t{item}\t2026-01-01\t{title}\n" for item, title in enumerate(titles))
+    log = read_text(tmp_path, "user_id\titem_id\ttime\ttitle\n" + rows)
+    assert log.articles["title"].tolist() == [*titles[:4], 'Quoted "twice"']
+
+
+def test_a_placeholder_among_numeric_ids_is_a_missing_id(tmp_path):
+    log = read_text(tmp_path, CLEAN.replace("3,101", "3,NA").replace("2,102", "2,null"))
+    assert log.dropped == {"rows without user_id": 3}
+
+
+@pytest.mark.parametrize("time_format", ["%Y-%m-%d %H:%M:%S %Z", "%Y-%m-%d %H:%M:%S UTC", None])
+def test_times_that_end_in_utc(tmp_path, time_format):
+    text = with_times(lambda times: times.astype("str") + " UTC")
+    assert_is_clean(read_text(tmp_path, text, time_format=time_format))
+
+
+def test_compact_dates_are_not_epoch_times():
+    log = read_log(table().assign(published=1995, time=2026010508), time_format="%Y%m%d%H")
+    assert log.articles["published"][0] == pd.Timestamp("1995")
+    with pytest.raises(RecgymError, match="time_format"):
+        read_log(table().assign(time=2026010508))
+
+
+def test_an_attribute_that_arrives_after_the_first_showing_is_not_used():
+    log = read_log(table().assign(topic=[None, "news", "sport", "money", "money"]))
+    assert log.articles["topic"].fillna("").tolist() == ["", "news", "money"]
+
+
+def test_lists_are_refused_in_the_schema_and_ignored_elsewhere():
+    for name in ("item_id", "clicked", "topic"):
+        with pytest.raises(RecgymError, match=f"'{name}' holds .* not a list"):
+            read_log(table().assign(**{name: [[1, 0]] * 5}))
+    assert_is_clean(read_log(table().assign(extra=["a", {}, [1], None, "b"])))
+
+
+def test_binary_ids_and_an_article_table_with_its_own_id_column():
+    rows = table().drop(columns="topic").rename(columns={"item_id": "aid"})
+    rows["user_id"] = [b"\xff\x01"] * 5
+    log = read_log(rows, columns={"item_id": "aid"}, articles=table()[["item_id", "topic"]])
+    assert set(log.impressions["user_id"]) == {"ff01"}
+    assert log.articles["topic"].tolist() == ["sport", "news", "money"]
+
+
 def test_ids_keep_their_spelling(tmp_path):
-    ids = ["007", "7", "NA", "-3", "18446744073709551615"]
+    ids = ["007", "7", "NA", "ann", "-3", "18446744073709551615"]
     text = "user_id,item_id,time\n" + "".join(f"{name},1,2026-01-01\n" for name in ids)
     assert sorted(read_text(tmp_path, text).impressions["user_id"]) == sorted(ids)
 
@@ -150,6 +199,10 @@ def test_before_is_strict_and_knows_the_time_zone():
         (with_times(lambda times: times.dt.strftime("%Y%m%d%H%M%S") + "x"), {}, "time_format"),
         (CLEAN.replace("5002", "5.00E+17"), {}, "spreadsheet rounded"),
         (CLEAN.replace("2,102", "1,102"), {}, "no other reader"),
+        (CLEAN.replace("3,101", "1,101"), {}, "over 30 minutes apart"),
+        (CLEAN, {"time_format": "%Y-%m-%d %H:%m"}, "cannot be read as time_format"),
+        (CLEAN, {"time_format": "%s"}, "cannot be read as time_format"),
+        (table().eval("topic = topic.where(clicked == 1)").to_csv(), {}, "give the clicks away"),
     ],
 )
 def test_bad_input_names_its_cause(tmp_path, text, options, message):

@@ -65,7 +65,7 @@ class Agent(ABC):
         return self.act(observation)
 
     def pretrain(self, log: Events) -> None:  # noqa: B027 (most agents do not learn)
-        """Learn from a log, such as `simulator.log_before(simulator.today)`."""
+        """Learn from a world's own log, as `simulator.log_before(simulator.today)` gives it."""
 
     def learn(self, observation: Observation, info: Mapping[str, Any]) -> None:  # noqa: B027
         """Learn from a step of `RecNewsLive-v0`: the observation acted on, and the step's info."""

@@ -118,6 +118,10 @@ class DRNAgent(Agent):
         self._forget_site()
 
     def pretrain(self, log: Events) -> None:
+        if not isinstance(log, Events):
+            raise RecgymError(
+                "pretrain() takes a world's log: simulator.log_before(simulator.today)."
+            )
         if len(log.time) and self.settings.pretrain_epochs:
             memory = ReplayMemory.of_log(log, self.settings.memory, self.feed.slate_size, self.rng)
             requests = min(len(log.time), self.settings.memory) * self.settings.pretrain_epochs

@@ -107,6 +107,12 @@ class Feed(Config):
         return scores
 
 
+def unbatch(batch: dict[str, np.ndarray] | np.ndarray) -> list[Any]:
+    if isinstance(batch, np.ndarray):
+        return list(batch)
+    return [dict(zip(batch, groups, strict=True)) for groups in zip(*batch.values(), strict=True)]
+
+
 def _box(low: float, high: float, sample: np.ndarray, batch: tuple[int, ...]) -> spaces.Box:
     return spaces.Box(low, high, (*batch, *sample.shape[1:]), sample.dtype.type)
 

@@ -9,7 +9,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from pydantic import Field, model_validator
 
-from recgym.envs.feed import ActionReader
+from recgym.envs.feed import ActionReader, unbatch
 from recgym.envs.rendering import METADATA, NOTHING_SERVED, check_render_mode, render_feed
 from recgym.envs.single import EpisodeSettings
 from recgym.errors import RecgymError
@@ -144,12 +144,8 @@ class RecNewsVectorEnv(VectorEnv):
         rows = np.flatnonzero(ended)
         batch = self.settings.pack(Observations(*(group[rows] for group in observed)))
         final_obs = np.full(self.num_envs, None, object)
-        for index, row in enumerate(rows):
-            final_obs[row] = (
-                batch[index]
-                if isinstance(batch, np.ndarray)
-                else {name: group[index] for name, group in batch.items()}
-            )
+        for row, observation in zip(rows, unbatch(batch), strict=True):
+            final_obs[row] = observation
         self._episodes.begin(rows, observed)
         final = {"final_obs": final_obs, "final_info": _with_masks(values, ended)}
         return _with_masks(values, ~ended) | _with_masks(final, ended)

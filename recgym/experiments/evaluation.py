@@ -10,10 +10,12 @@ import pandas as pd
 
 from recgym.agents import Agent
 from recgym.envs import RecNewsLiveEnv
-from recgym.envs.feed import ActionReader
+from recgym.envs.feed import ActionReader, unbatch
+from recgym.envs.live import SiteSettings
 from recgym.errors import RecgymError
 from recgym.experiments.progress import progress_bar
-from recgym.experiments.trial import Replication, derive_seed, serve, tabulate
+from recgym.experiments.trial import Act, Replication, derive_seed, serve, tabulate
+from recgym.features.columns import Observations
 from recgym.simulators import SimulatorLike, load_simulator
 
 Policy = Callable[[Any], Any]
@@ -53,39 +55,40 @@ def evaluate(
     )
     world, outcomes = load_simulator(simulator), {}
     with progress_bar(progress) as update:
-        site = protocol.open_site(world)
+        # The warm-up's logged policy reads the Dict form, whichever the policy is given.
+        as_dict = protocol.env.model_copy(update={"observation": "dict"})
+        site = protocol.model_copy(update={"env": as_dict}).open_site(world)
         for done, seed in enumerate(protocol.seeds):
             update(f"Evaluating {name}", done / len(protocol.seeds))
-            outcomes[name, seed] = serve(site, protocol, _adapt(policy, site, batched, seed), seed)
+            if isinstance(policy, Agent):
+                act = _adapt_agent(policy, site, seed)
+            else:
+                act = _adapt_function(policy, protocol.env, batched)
+            outcomes[name, seed] = serve(site, protocol, act, seed)
     return tabulate(world, outcomes)
 
 
-def _adapt(
-    policy: Policy, site: RecNewsLiveEnv, batched: bool, seed: int
-) -> Callable[[Any, dict[str, Any]], Any]:
-    if isinstance(policy, Agent):
-        agent = copy.copy(policy)  # the caller's stays attached to its own environment
-        agent.rng = np.random.default_rng(derive_seed(seed, 1))
-        agent.attach(site)
-        return lambda observation, info: agent.act(observation)
-    reader_for = cache(partial(ActionReader, site.settings))
+def _adapt_agent(agent: Agent, site: RecNewsLiveEnv, seed: int) -> Act:
+    agent = copy.copy(agent)  # the caller's stays attached to its own environment
+    agent.rng = np.random.default_rng(derive_seed(seed, 1))
+    agent.attach(site)
+    return lambda observation, info: agent.act(observation)
+
+
+def _adapt_function(policy: Policy, feed: SiteSettings, batched: bool) -> Act:
+    reader_for = cache(partial(ActionReader, feed))
+    shape = feed.action_space().shape or ()
 
     def act(observation: Any, info: dict[str, Any]) -> np.ndarray:
-        def take(rows: int | slice) -> Any:
-            if isinstance(observation, np.ndarray):
-                return observation[rows]
-            return {key: values[rows] for key, values in observation.items()}
-
-        actions, waiting = (
-            np.zeros(site.action_space.shape or ()),
-            int((info["waiting"] >= 0).sum()),
-        )
-        if not batched:
-            for row in range(waiting):
-                actions[row] = reader_for().read(policy(take(row))).reshape(actions[row].shape)
-        elif waiting:
-            chosen = reader_for(waiting).read(policy(take(slice(waiting))))
-            actions[:waiting] = chosen.reshape(actions[:waiting].shape)
+        actions, waiting = np.zeros((feed.rows, *shape)), int((info["waiting"] >= 0).sum())
+        if not waiting:
+            return actions
+        batch = feed.pack(Observations(**{key: observation[key][:waiting] for key in observation}))
+        if batched:
+            chosen = reader_for(waiting).read(policy(batch))
+        else:
+            chosen = np.array([reader_for().read(policy(one)).copy() for one in unbatch(batch)])
+        actions[:waiting] = chosen.reshape(waiting, *shape)
         return actions
 
     return act

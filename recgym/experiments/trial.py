@@ -21,6 +21,8 @@ from recgym.simulators import Simulator
 MAX_SEEDS = 1000
 _MAX_CURVE_POINTS = 28
 _CURVE_INTERVALS = (TICK, 3 * TICK, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 7 * DAY)
+Act = Callable[[Any, dict[str, Any]], Any]
+"""From an observation of the live site, and the info that came with it, to an action."""
 OnProgress = Callable[[float], object]
 
 
@@ -99,7 +101,7 @@ def run_trial(
 def serve(
     site: RecNewsLiveEnv,
     protocol: Protocol,
-    act: Callable[[Any, dict[str, Any]], Any],
+    act: Act,
     seed: int,
     learn: Callable[[Any, dict[str, Any]], None] = lambda observation, info: None,
     on_progress: OnProgress = lambda share: None,

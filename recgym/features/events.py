@@ -80,60 +80,32 @@ def to_datetimes(seconds: np.ndarray | float) -> np.ndarray:
     return np.round(np.asarray(seconds) * 1e6).astype("datetime64[us]")
 
 
-def encode(log: Log, topics: list[str], earlier: Events | None = None) -> Events:
+def encode(log: Log, topics: list[str]) -> Events:
     """Index a log's readers and articles by first appearance, so later rows change no index.
 
-    Args:
-        topics: The names of topics 1, 2 and so on. Any other topic is 0.
-        earlier: Events to put in front, whose indices are kept.
+    `topics` names topics 1, 2 and so on. Any other topic is 0.
     """
     import pandas as pd
 
     rows = log.impressions
-    if earlier is None:
-        earlier = _NO_EVENTS
     starts = np.flatnonzero(rows["request_id"].ne(rows["request_id"].shift()))
     times = to_seconds(rows["time"].to_numpy())
-
-    def index(ids: pd.Series, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        codes, distinct = pd.factorize(ids)
-        indices, names = pd.factorize(np.concatenate([known, distinct.astype("str")]))
-        return indices[len(known) :][codes].astype(np.int32), np.asarray(names, object)
-
-    reader, user_ids = index(rows["user_id"].iloc[starts], earlier.user_ids)
-    article, item_ids = index(rows["item_id"], earlier.item_ids)
-    known = len(earlier.item_ids)
-    attributes = log.articles.set_index(log.articles["item_id"].astype("str")).reindex(
-        index=item_ids[known:], columns=["topic", "published"]
-    )
+    reader, user_ids = pd.factorize(rows["user_id"].iloc[starts])
+    article, item_ids = pd.factorize(rows["item_id"])
+    attributes = log.articles.set_index("item_id").reindex(item_ids, columns=["topic", "published"])
     first_shown = np.full(len(item_ids), np.inf)
     np.minimum.at(first_shown, article, times)
-    born = np.fmin(first_shown[known:], to_seconds(pd.to_datetime(attributes["published"])))
-    topic = pd.Index(topics, dtype=object).get_indexer(attributes["topic"].astype(object)) + 1
-    position = rows["position"] if "position" in rows else np.zeros(len(rows))
+    born = np.fmin(first_shown, to_seconds(pd.to_datetime(attributes["published"])))
+    topic = pd.Index(topics, dtype=object).get_indexer(attributes["topic"].astype(object))
     return Events(
-        time=np.concatenate([earlier.time, times[starts]]),
-        reader=np.concatenate([earlier.reader, reader]),
-        offsets=offsets_of(np.concatenate([earlier.sizes, np.diff(starts, append=len(rows))])),
-        article=np.concatenate([earlier.article, article]),
-        clicked=np.concatenate([earlier.clicked, rows["clicked"]]).astype(np.int8),
-        position=np.concatenate([earlier.position, position]).astype(np.int16),
-        born=np.concatenate([earlier.born, born]),
-        topic=np.concatenate([earlier.topic, topic]).astype(np.int32),
-        user_ids=user_ids,
-        item_ids=item_ids,
+        time=times[starts],
+        reader=reader.astype(np.int32),
+        offsets=np.append(starts, len(rows)),
+        article=article.astype(np.int32) + 1,
+        clicked=np.array(rows["clicked"], np.int8),
+        position=np.array(rows.get("position", np.zeros(len(rows))), np.int16),
+        born=np.append(0.0, born),
+        topic=np.append(0, topic + 1).astype(np.int32),
+        user_ids=np.array(user_ids.astype("str"), object),
+        item_ids=np.array(["", *item_ids.astype("str")], object),
     )
-
-
-_NO_EVENTS = Events(
-    time=np.zeros(0),
-    reader=np.zeros(0, np.int32),
-    offsets=np.zeros(1, np.int64),
-    article=np.zeros(0, np.int32),
-    clicked=np.zeros(0, np.int8),
-    position=np.zeros(0, np.int16),
-    born=np.zeros(1),
-    topic=np.zeros(1, np.int32),
-    user_ids=np.zeros(0, object),
-    item_ids=np.array([""], object),
-)

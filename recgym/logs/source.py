@@ -1,5 +1,6 @@
 """From whatever the user calls a log to the reader for it."""
 
+import os
 import tempfile
 import zipfile
 from collections.abc import Mapping
@@ -96,6 +97,8 @@ def read_log(
         return source
     if isinstance(source, pd.DataFrame):
         return _read(source, "DataFrame", articles, ReadOptions.parse(settings, "read_log"))
+    if not isinstance(source, str | os.PathLike):
+        raise RecgymError(f"A log is a path or a pandas DataFrame, not a {type(source).__name__}.")
     path = Path(source).expanduser()
     if not path.exists():
         raise RecgymError(f"{path}: no such file or folder.")
@@ -124,12 +127,12 @@ def _read(
     with blame(label):
         if isinstance(source, pd.DataFrame):
             impressions = source
-        elif not source.is_dir():
-            impressions = options.read_table(source)
         elif ebnerd.find_splits(source):
             impressions = ebnerd.read_impressions(source, builder)
             reads = ebnerd.read_histories(source)
             articles = ebnerd.read_articles(source) if articles is None else articles
+        elif not source.is_dir() or any(source.rglob("part*.parquet")):
+            impressions = options.read_table(source)
         else:
             raise RecgymError(
                 "found no EB-NeRD behaviors.parquet here. For a plain log, name the file itself."

@@ -11,14 +11,15 @@ from pathlib import Path
 import duckdb
 import pandas as pd
 import pyarrow
-from pandas.api.types import infer_dtype
+from pandas.api.types import infer_dtype, is_list_like
 
 from recgym.errors import RecgymError, suggest
 
 _MAX_TITLE_ROWS = 20
-_MISSING = ["", "NULL", "\\N"]  # as warehouses export it
+_HEAD_CHARACTERS = 65_536
+_MISSING = ["", "NULL", "null", "\\N"]  # as warehouses export it
 _READ_TEXT = """from read_csv(?, nullstr=?, header=false, all_varchar=true, null_padding=true,
-    quote='"', escape='"', comment='', parallel=false)"""
+    quote=?, escape=?, comment='', parallel=false)"""
 
 
 @contextmanager
@@ -35,15 +36,16 @@ def read_table(path: Path, encoding: str = "utf-8", expected: Iterable[str] = ()
 
     In text, the header is the early row with the most `expected` names, so a title may precede it.
     """
-    if not path.is_file():
+    if not path.exists():
         raise RecgymError("no such file.")
     try:
-        if path.suffix.lower() in (".parquet", ".pq"):
+        if path.is_dir() or {".parquet", ".pq"} & {suffix.lower() for suffix in path.suffixes[-2:]}:
             return pd.read_parquet(path)
         cells = _read_cells(path, encoding)
     except UnicodeError:
         raise RecgymError(
-            f"it is not {encoding} text. Name its encoding with --encoding, such as cp1252."
+            f"it is neither Parquet nor {encoding} text (plain, .gz, .bz2 or .zst). If it is text, "
+            "name its encoding with --encoding, such as cp1252."
         ) from None
     except (duckdb.Error, pyarrow.ArrowException, OSError) as error:
         reason = " ".join(str(error).split("Possible")[0].split())
@@ -67,9 +69,20 @@ def _read_cells(path: Path, encoding: str) -> pd.DataFrame:
             io.TextIOWrapper(pyarrow.input_stream(str(path)), encoding) as source,
             copy.open("w", encoding="utf-8") as target,
         ):
+            target.write(head := source.read(_HEAD_CHARACTERS))
             shutil.copyfileobj(source, target)
+        # In tab-separated text a quote is a character, and must not swallow the rows after it.
+        quote = "" if head.count("\t") >= max(1, head.count("\n")) else '"'
         with duckdb.connect() as database:
-            return database.execute(_READ_TEXT, [str(copy), _MISSING]).df()
+            cells = database.execute(_READ_TEXT, [str(copy), _MISSING, quote, quote]).df()
+    return cells if quote else cells.apply(_unquote)
+
+
+def _unquote(cells: pd.Series) -> pd.Series:
+    """Undo the quoting that spreadsheets apply to whole cells."""
+    cells = cells.astype("str")
+    is_quoted = cells.str.fullmatch('"(?:[^"]|"")*"')
+    return cells.mask(is_quoted, cells.str[1:-1].str.replace('""', '"'))
 
 
 def tidy(table: pd.DataFrame, columns: Mapping[str, str], required: Iterable[str]) -> pd.DataFrame:
@@ -93,10 +106,19 @@ def tidy(table: pd.DataFrame, columns: Mapping[str, str], required: Iterable[str
     for name, cells in table.items():
         if isinstance(cells.dtype, pd.CategoricalDtype):
             table[name] = cells = pd.Series(cells.to_numpy())
-        if infer_dtype(cells) == "string":
+        if infer_dtype(cells) == "bytes":  # such as UUIDs
+            table[name] = cells.map(bytes.hex, na_action="ignore")
+        elif infer_dtype(cells) == "string":
             text = cells.astype("str").str.strip()
             table[name] = text.mask(text == "")
     return table
+
+
+def is_nested(cells: pd.Series) -> pd.Series:
+    """Which cells hold a list or a mapping."""
+    if cells.dtype.kind != "O" or isinstance(cells.dtype, pd.StringDtype):
+        return pd.Series(False, cells.index)
+    return cells.astype(object).map(is_list_like)
 
 
 def plain_header(header: object) -> str:

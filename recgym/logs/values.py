@@ -1,5 +1,6 @@
 """Columns of ids, times, clicks and numbers, from however they were typed."""
 
+import re
 from datetime import datetime
 
 import numpy as np
@@ -18,10 +19,20 @@ def refuse_where(is_bad: pd.Series, column: pd.Series, expected: str) -> None:
     """Stop at the first bad value of a column whose index counts data rows from 0."""
     if is_bad.any():
         row = is_bad.idxmax()
-        value = "nothing" if pd.isna(column[row]) else f"'{column[row]!s:.60}'"
+        value = "nothing" if column.isna()[row] else f"'{column[row]!s:.60}'"
         raise RecgymError(
             f"column '{column.name}' holds {value} in data row {row + 1}; expected {expected}."
         )
+
+
+def blank_placeholders(column: pd.Series) -> pd.Series:
+    """Among ids that are otherwise all numbers, a word such as NA means that one is missing."""
+    if is_numeric_dtype(column):
+        return column
+    is_placeholder = column.isin(["NA", "N/A", "n/a", "NaN", "nan", "None", "<NA>"])
+    if is_placeholder.any() and parse_numbers(column[~is_placeholder].dropna()).notna().all():
+        return column.mask(is_placeholder)
+    return column
 
 
 def parse_ids(column: pd.Series) -> pd.Series:
@@ -61,7 +72,8 @@ def parse_clicks(column: pd.Series) -> pd.Series:
 
 
 def parse_times(column: pd.Series, timezone: str, time_format: str | None = None) -> pd.Series:
-    """Local times in `timezone`, from datetimes, ISO 8601 text, epoch numbers or `time_format`."""
+    """Local times in `timezone`, import re
+    from datetimes, ISO 8601 text, epoch numbers or `time_format`."""
     if is_datetime64_any_dtype(column):
         return _localise(column, timezone)
     # A request's rows share one time, so each spelling is parsed once.
@@ -91,23 +103,28 @@ def parse_moment(time: str | datetime, timezone: str) -> pd.Timestamp:
 
 
 def _parse_spellings(spellings: pd.Series, timezone: str, time_format: str | None) -> pd.Series:
-    text = spellings.astype("str").str.replace(r"\s*UTC$", "Z", regex=True)
+    text = spellings.astype("str").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
     times = pd.Series(pd.NaT, index=text.index, dtype=TIME_DTYPE)
     if time_format:
-        has_zone = pd.Series("%z" in time_format, index=text.index)
+        has_zone = pd.Series("%z" in time_format.lower(), index=text.index)
         is_epoch = pd.Series(False, index=text.index)
     else:
+        text = text.str.replace(r"\s*UTC$", "Z", regex=True)
         has_zone = text.str.contains(_ENDS_IN_ZONE)
         numbers = parse_numbers(spellings)
-        is_compact_date = text.str.fullmatch(r"(?:19|20)\d\d[01]\d[0-3]\d(?:\d{4}|\d{6})?")
+        is_compact_date = text.str.fullmatch(r"(?:19|20)\d\d(?:[01]\d[0-3]\d(?:\d\d){0,3})?")
         is_spreadsheet_day = numbers.between(*_SPREADSHEET_DAYS)
         is_ambiguous = is_compact_date.all() or is_spreadsheet_day.all()
         is_epoch = numbers.between(0, 1e19) & (not is_ambiguous)
         times[is_epoch] = _localise(_from_epoch(numbers[is_epoch]), timezone)
     for rows, utc in ((has_zone, True), (~has_zone & ~is_epoch, False)):
-        parsed = pd.to_datetime(
-            text[rows], format=time_format or "ISO8601", utc=utc, errors="coerce"
-        )
+        try:
+            parsed = pd.to_datetime(
+                text[rows], format=time_format or "ISO8601", utc=utc, errors="coerce"
+            )
+        except (ValueError, re.error) as error:
+            pattern = f"time_format '{time_format}'" if time_format else "ISO 8601"
+            raise RecgymError(f"times cannot be read as {pattern}: {error}.") from None
         times[rows] = _localise(parsed, timezone)
     return times
 

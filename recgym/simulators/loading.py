@@ -69,6 +69,7 @@ def save_simulator(world: Simulator, folder: Path) -> None:
         "notes": world.notes,
         "first_tick": sections["timeline"].pop("first_tick"),
         "today": world.today,
+        "timezone": world.timezone,
         "topics": world.topics,
         "parameters": world.describe(),
     }
@@ -117,6 +118,7 @@ def _assemble(settings: dict[str, Any], arrays: dict[str, np.ndarray], where: st
         population=population,
         topics=list(settings["topics"]),
         today=float(settings["today"]),
+        timezone=str(settings["timezone"]),
         notes=tuple(settings["notes"]),
         appeal_network=AppealNetwork(**appeal) if appeal else None,
         events=Events(**log) if log else None,

@@ -67,14 +67,17 @@ class Timeline:
 
         is_repeated = np.zeros(len(self.born), bool)
         is_repeated[self.article[self.offsets[length - period] :]] = True
+        # An article that stayed live through nearly all those days is no news, and remains itself.
+        still_live = self.article[self.offsets[-2] :]
+        is_repeated[still_live] = self.born[still_live] > (self.end_tick - 0.9 * period) * TICK
         originals, copies = np.flatnonzero(is_repeated), int(repeats[-1])
         if len(self.born) + copies * len(originals) > MAX_ARTICLE_INDEX:
             raise RecgymError("This world's log is too short for so long a run.")
-        article, later = self.article[rows], slice(self.offsets[-1], None)
+        article = self.article[rows]
+        later = article[self.offsets[-1] :]
         first_copy = len(self.born) + np.cumsum(is_repeated) - 1
-        article[later] = first_copy[article[later]] + np.repeat(
-            (repeats[length:] - 1) * len(originals), sizes[length:]
-        )
+        shift = np.repeat((repeats[length:] - 1) * len(originals), sizes[length:])
+        later[:] = np.where(is_repeated[later], first_copy[later] + shift, later)
         models = np.concatenate([np.arange(len(self.born)), np.tile(originals, copies)])
         born = self.born[models]
         born[len(self.born) :] += (

@@ -3,7 +3,7 @@
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from recgym.config import Config
 from recgym.errors import suggest
@@ -14,7 +14,12 @@ LOGGED_POLICY_COLUMNS = COLUMNS["article"] + COLUMNS["pair"]
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Utility = Annotated[float, Field(ge=-20, le=20)]
-Hazards = Annotated[tuple[Probability, ...], Field(min_length=1, max_length=VISIT_DEPTHS)]
+Hazards = Annotated[
+    tuple[Probability, ...],
+    Field(min_length=1, max_length=VISIT_DEPTHS),
+    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+]
+"""By the visit's clicks so far, from 0. The last value holds for any more."""
 
 
 def _about(default: Any, meaning: str, **bounds: Any) -> Any:

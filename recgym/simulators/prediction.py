@@ -6,32 +6,49 @@ import pandas as pd
 from recgym.compiled import kernel
 from recgym.errors import RecgymError
 from recgym.features.articles import TICK
-from recgym.features.events import Events, encode, to_seconds
+from recgym.features.events import Events, encode
 from recgym.features.replay import replay, shown_in
 from recgym.logs import Log
 from recgym.simulators.appeal import compute_appeal
 from recgym.simulators.choice import click_probabilities, utility, weight
+from recgym.simulators.traffic import to_plain_table
 from recgym.simulators.world import Simulator
 
 
 def predict(world: Simulator, log: Log, given_click: bool) -> pd.DataFrame:
-    rows = log.impressions
-    earlier = world.events and world.events.before(to_seconds(rows["time"][:1].to_numpy())[0])
-    events = encode(log, world.topics, earlier)
+    whole, is_asked = _with_fitted_requests(world, log)
+    events = encode(whole, world.topics)
     if world.appeal_network is None:
         events, appeal, taste = _look_up_truth(world, events)
     else:
-        own = slice(-len(rows), None)
-        appeal = compute_appeal(
-            world.appeal_network, events, events.ticks[own], events.article[own]
-        )
+        pairs = events.ticks[is_asked], events.article[is_asked]
+        appeal = compute_appeal(world.appeal_network, events, *pairs)
         taste = np.zeros_like(appeal)
-    queries = shown_in(events, np.arange(len(earlier.time) if earlier else 0, len(events.time)))
+    queries = shown_in(events, np.flatnonzero(is_asked[events.offsets[:-1]]))
     observed, _ = replay(events, queries)
-    weights, probability = np.empty((2, len(rows)))
-    terms = appeal, taste, observed.pair, events.position[-len(rows) :]
+    weights, probability = np.empty((2, len(appeal)))
+    terms = appeal, taste, observed.pair, events.position[is_asked]
     _predict(world.parameters.to_laws(), queries.offsets, *terms, given_click, weights, probability)
-    return rows[["request_id", "item_id"]].assign(probability=probability)
+    return log.impressions[["request_id", "item_id"]].assign(probability=probability)
+
+
+def _with_fitted_requests(world: Simulator, log: Log) -> tuple[Log, np.ndarray]:
+    """The log plus the world's own requests that it lacks, and which rows are the log's."""
+    if world.events is None:
+        return log, np.ones(len(log.impressions), bool)
+    as_text = {"user_id": "str", "item_id": "str"}
+    asked = log.impressions.astype(as_text).assign(is_asked=True)
+    asked["request_id"] = -1 - pd.factorize(asked["request_id"])[0]
+    known = to_plain_table(world.events, world.topics).astype(as_text).assign(is_asked=False)
+    articles = pd.concat(
+        [known.drop_duplicates("item_id"), log.articles.astype({"item_id": "str"})]
+    )
+    articles = articles.filter(["item_id", "topic", "published"]).groupby("item_id").first()
+    moments = [pd.MultiIndex.from_frame(table[["user_id", "time"]]) for table in (known, asked)]
+    lacking = known[~moments[0].isin(moments[1].unique())]
+    rows = pd.concat([lacking, asked]).sort_values("time", kind="stable", ignore_index=True)
+    rows["position"] = rows["position"].fillna(0)
+    return Log(rows, articles.reset_index()), rows["is_asked"].to_numpy()
 
 
 def _look_up_truth(world: Simulator, events: Events) -> tuple[Events, np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from pydantic import Field
 
-from recgym.config import DAY, Config, Period
+from recgym.config import DAY, Config, Period, is_yaml
 from recgym.errors import RecgymError
 from recgym.features.articles import TICK
 from recgym.features.events import Events, to_datetimes
@@ -53,6 +53,7 @@ class Simulator:
     """The names of topics 1, 2 and so on."""
     today: float
     """Where the log ends and runs begin."""
+    timezone: str = "UTC"
     notes: tuple[str, ...] = ()
     appeal_network: AppealNetwork | None = None
     """None in a synthetic world."""
@@ -91,20 +92,27 @@ class Simulator:
         """Each shown article's click probability, from events earlier than its request.
 
         Args:
-            log: Any log of this site. If it starts later than the log that the world was fitted
-                from, the earlier events of that one count too.
+            log: Any log of this site, or any part of one. Where it lacks requests of the log that
+                the world was fitted from, those count as earlier events too.
             given_click: Give the probability for a request known to have a click. The default is
                 true for a world whose log kept only such requests, which calibrates it to that log.
 
         Returns:
             `request_id`, `item_id` and `probability`, in the order of `log.impressions`.
         """
-        from recgym.logs import read_log
+        from recgym.logs import Log, read_log
         from recgym.simulators.prediction import predict
 
         if given_click is None:
             given_click = self.parameters.click_share is not None
-        return predict(self, read_log(log), bool(given_click))
+        has_zone = isinstance(log, Log) or (isinstance(log, str | Path) and is_yaml(log))
+        log = read_log(log, timezone=None if has_zone else self.timezone)
+        if log.timezone != self.timezone:
+            raise RecgymError(
+                f"The log's times are in {log.timezone}, but the world's are in {self.timezone}. "
+                "Read the log with the world's timezone."
+            )
+        return predict(self, log, bool(given_click))
 
     def simulate_log(
         self, *, readers: int = 1000, duration: str = "7d", seed: int = 0

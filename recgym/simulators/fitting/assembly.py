@@ -17,6 +17,7 @@ from recgym.logs import Log, LogLike, read_log
 from recgym.simulators.engine import MEMBER
 from recgym.simulators.fitting.articles import fit_timeline
 from recgym.simulators.fitting.choice import fit_choice
+from recgym.simulators.fitting.period import main_period
 from recgym.simulators.fitting.policy import clone_logged_policy
 from recgym.simulators.fitting.visits import fit_habits
 from recgym.simulators.parameters import Parameters
@@ -46,7 +47,7 @@ def fit(
     """
     Parameters.parse(assume or {}, "assume")
     assume = dict(assume or {})
-    rng, log = np.random.default_rng(check_seed(seed)), read_log(log)
+    rng, log = np.random.default_rng(check_seed(seed)), main_period(read_log(log))
     topics = _commonest_topics(log)
     events = encode(log, topics)
     _check_fittable(log, events)
@@ -98,6 +99,7 @@ def fit(
         population=_make_population(profiles, habits.return_rates, click_share, rng),
         topics=topics,
         today=float(timeline.end_tick * TICK),
+        timezone=log.timezone,
         notes=tuple(notes),
         appeal_network=network,
         events=events,
@@ -126,11 +128,24 @@ def _check_fittable(log: Log, events: Events) -> None:
         lack = f"it has {clicks} clicks, and at least {MIN_CLICKS} are needed"
     elif events.time[-1] - events.time[0] < HOUR:
         lack = "it spans less than an hour"
+    elif not (events.time % DAY).any():
+        lack = "its times are dates, with no time of day"
+    elif _share_within_a_second(events) > 0.5:
+        lack = (
+            "most requests come within a second of the same reader's last, so they look like rows "
+            "of one request. Give those rows one request_id"
+        )
     elif events.sizes.max() == 1 and events.clicked.mean() >= _SHARE_OF_A_FILTERED_LOG:
         lack = "nearly every row is a click, with nothing shown beside it"
     else:
         return
     raise RecgymError(f"{log.name} cannot be fitted: {lack}.")
+
+
+def _share_within_a_second(events: Events) -> float:
+    order = np.argsort(events.reader, kind="stable")
+    is_same_reader = np.diff(events.reader[order]) == 0
+    return float(np.mean(is_same_reader & (np.diff(events.time[order]) < 1)))
 
 
 def _sample_whole_readers(events: Events, rng: np.random.Generator) -> np.ndarray:

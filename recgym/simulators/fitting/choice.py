@@ -12,7 +12,7 @@ from recgym.features.events import Events, offsets_of
 from recgym.features.replay import rows_of
 from recgym.simulators.appeal import NUM_INPUTS, AppealNetwork, appeal_inputs
 from recgym.simulators.choice import MAX_UTILITY
-from recgym.simulators.parameters import MAX_SLATE_SIZE, REFERENCE_SLATE_SIZE
+from recgym.simulators.parameters import MAX_SLATE_SIZE, REFERENCE_SLATE_SIZE, Parameters
 from recgym.threads import one_torch_thread
 
 HIDDEN_UNITS = 32
@@ -65,7 +65,7 @@ def fit_choice(
     inputs -= mean.astype("f4")
     inputs /= spread
     log_position = np.log(np.clip(events.position[rows], 1, MAX_SLATE_SIZE), dtype="f4")
-    has_positions = bool(log_position.any())
+    has_positions, positions_vary = events.position.any(), np.ptp(log_position) > 0
     columns = [torch.from_numpy(array) for array in (inputs, pair, log_position)]
     columns.append(torch.from_numpy(events.clicked[rows]).float())
 
@@ -75,7 +75,8 @@ def fit_choice(
     hidden_weight = parameter(rng.normal(0, 0.1, (NUM_INPUTS, HIDDEN_UNITS)))
     hidden_bias = parameter(np.zeros(HIDDEN_UNITS))
     output_weight = parameter(rng.normal(0, 0.1, HIDDEN_UNITS))
-    pair_weights, decay = parameter(np.zeros(pair.shape[1])), parameter(0.0)
+    pair_weights, decay = parameter(np.zeros(pair.shape[1])), parameter(Parameters().position_decay)
+    decay.requires_grad_(bool(positions_vary))
     click_rate = events.clicked.mean()
     base, log_extra = parameter(-2.5 if given_click else math.log(click_rate)), parameter(-2.0)
     log_ranks = torch.arange(1.0, REFERENCE_SLATE_SIZE + 1).log()
@@ -122,6 +123,6 @@ def fit_choice(
     learned["base_utility"] = base.item()
     if sizes.max() > 1:
         learned["extra_clicks"] = log_extra.exp().item()
-    if has_positions:
+    if positions_vary:
         learned["position_decay"] = decay.item()
     return AppealNetwork(weight, bias, output_weight.detach().numpy()), learned
