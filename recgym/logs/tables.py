@@ -74,7 +74,9 @@ def _read_cells(path: Path, encoding: str) -> pd.DataFrame:
         # In tab-separated text a quote is a character, and must not swallow the rows after it.
         quote = "" if head.count("\t") >= max(1, head.count("\n")) else '"'
         with duckdb.connect() as database:
-            cells = database.execute(_READ_TEXT, [str(copy), _MISSING, quote, quote]).df()
+            database.execute("set enable_progress_bar = false")  # it would draw on standard output
+            result = database.sql(_READ_TEXT, params=[str(copy), _MISSING, quote, quote])
+            cells = result.to_arrow_table().to_pandas()
     return cells if quote else cells.apply(_unquote)
 
 

@@ -45,19 +45,22 @@ def parse_ids(column: pd.Series) -> pd.Series:
     if is_integer_dtype(column) and column.abs().max() < 10**18:
         return column.astype("int64")
     text = column.astype("str")
-    refuse_where(
-        text.str.fullmatch(r"\d[.,]\d+[eE]\+\d+"), column, "an id, but a spreadsheet rounded it"
-    )
-    if text.str.fullmatch(r"(?:0|-?[1-9]\d{0,17})(?:\.0+)?").all():
-        return text.str.replace(r"\.0+$", "", regex=True).astype("int64")
+    codes, spellings = pd.factorize(text)
+    is_rounded = text.isin(spellings[spellings.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")])
+    refuse_where(is_rounded, column, "an id, but a spreadsheet rounded it")
+    if spellings.str.fullmatch(r"(?:0|-?[1-9]\d{0,17})(?:\.0+)?").all():
+        numbers = spellings.str.replace(r"\.0+$", "", regex=True).astype("int64")
+        return pd.Series(numbers[codes], column.index, name=column.name)
     return text
 
 
 def parse_numbers(column: pd.Series) -> pd.Series:
     """Floats, with NaN for anything else. No value in the schema needs a thousands separator."""
-    if not is_numeric_dtype(column):
-        column = column.astype("str").str.replace(",", ".")
-    return pd.to_numeric(column, errors="coerce").astype("float64")
+    if is_numeric_dtype(column):
+        return column.astype("float64")
+    codes, spellings = pd.factorize(column.astype("str"), use_na_sentinel=False)
+    numbers = pd.to_numeric(spellings.str.replace(",", "."), errors="coerce").astype("float64")
+    return pd.Series(numbers[codes], column.index, name=column.name)
 
 
 def parse_clicks(column: pd.Series) -> pd.Series:
