@@ -109,7 +109,7 @@ class DRNAgent(Agent):
             self.network = QNetwork(backbone).eval()
         self.target = copy.deepcopy(self.network).requires_grad_(False)
         self.challenger = copy.deepcopy(backbone).requires_grad_(False)
-        self.gradient_steps = self.duels = self.duels_won = 0
+        self.gradient_steps = self.duels = 0
         self._optimizer: torch.optim.Optimizer | None = None
         self._forget_site()
 
@@ -153,8 +153,8 @@ class DRNAgent(Agent):
             return
         self.duels += 1
         if self._outcome > 0:
-            self.duels_won += 1
-            for weight, rival in self._weight_pairs():
+            ours, theirs = self.network.advantage.parameters(), self.challenger.parameters()
+            for weight, rival in zip(ours, theirs, strict=True):
                 weight.lerp_(rival, self.settings.exploit)
         self._draw_challenger()
 
@@ -265,9 +265,6 @@ class DRNAgent(Agent):
         self.challenger.load_state_dict(self.network.advantage.state_dict())
         for rival, factor in zip(self.challenger.parameters(), self._factors, strict=True):
             rival.mul_(factor)
-
-    def _weight_pairs(self) -> zip:
-        return zip(self.network.advantage.parameters(), self.challenger.parameters(), strict=True)
 
 
 def _infer(model: nn.Module, batch: Observation) -> np.ndarray:

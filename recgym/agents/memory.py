@@ -6,11 +6,10 @@ import numpy as np
 
 from recgym.agents.base import Observation
 from recgym.compiled import kernel
-from recgym.features.columns import COLUMNS, PER_CANDIDATE, Observations, allocate
+from recgym.features.columns import ACTIVENESS_COLUMN, PER_CANDIDATE, Observations, allocate
 from recgym.features.events import Events, offsets_of
 from recgym.features.replay import Queries, replay, rows_of
 
-_ACTIVENESS = COLUMNS["reader"].index("activeness")
 _UNKNOWN = -1
 
 
@@ -87,7 +86,7 @@ class ReplayMemory:
             self._position[slots],
             after,
             returned,
-            after["reader"][:, _ACTIVENESS] * returned,
+            after["reader"][:, ACTIVENESS_COLUMN] * returned,
         )
 
     def _link(self, readers: np.ndarray, times: np.ndarray) -> np.ndarray:

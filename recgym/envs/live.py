@@ -1,6 +1,5 @@
 """`RecNewsLive-v0`: the whole site on one clock."""
 
-from datetime import datetime
 from typing import Any, Self
 
 import gymnasium as gym
@@ -12,14 +11,12 @@ from recgym.config import DAY, Period
 from recgym.envs.feed import ActionReader, Feed
 from recgym.envs.rendering import METADATA, NOTHING_SERVED, check_render_mode, render_feed
 from recgym.errors import RecgymError
-from recgym.features.columns import COLUMNS, allocate
-from recgym.features.events import to_datetimes, to_seconds
+from recgym.features.columns import ACTIVENESS_COLUMN, allocate
+from recgym.features.events import format_time, to_seconds
 from recgym.simulators import Simulator, SimulatorLike, load_simulator
 from recgym.simulators.engine import new_slates
 from recgym.simulators.site import Site
 from recgym.simulators.world import MAX_READERS
-
-_ACTIVENESS = COLUMNS["reader"].index("activeness")
 
 
 class SiteSettings(Feed):
@@ -45,7 +42,7 @@ class SiteSettings(Feed):
         if start < world.start:
             raise RecgymError(
                 f"start ({self.start}) is before the world's timeline, which begins at "
-                f"{to_datetimes(world.start).astype(datetime)}."
+                f"{format_time(world.start)}."
             )
         return start
 
@@ -195,7 +192,7 @@ class RecNewsLiveEnv(gym.Env):
     def _observe(self) -> tuple[Any, dict[str, Any]]:
         observed = allocate(self._rows, self.settings.num_candidates)
         self._site.present(observed)
-        self._activeness = observed.reader[:, _ACTIVENESS].astype(np.float64)
+        self._activeness = observed.reader[:, ACTIVENESS_COLUMN].astype(np.float64)
         info = {"waiting": self._pad(self._site.waiting, -1), "time": self._site.time}
         return self.settings.pack(observed), info
 

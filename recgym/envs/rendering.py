@@ -4,7 +4,7 @@ import numpy as np
 
 from recgym.config import HOUR
 from recgym.errors import RecgymError
-from recgym.features.events import to_datetimes
+from recgym.features.events import format_time
 from recgym.simulators import Simulator
 
 METADATA = {"render_modes": ["ansi"], "render_fps": 1}
@@ -23,8 +23,7 @@ def render_feed(
 ) -> str:
     timeline = world.background(time).timeline
     item_ids = world.events.item_ids if world.events else ()
-    moment = str(to_datetimes(time).astype("datetime64[s]")).replace("T", " ")
-    lines = [f"{reader} at {moment}"]
+    lines = [f"{reader} at {format_time(time)}"]
     for position, (article, click) in enumerate(zip(articles, clicked, strict=True), start=1):
         if article == 0:
             lines.append(f"{position:3}. (empty)")

@@ -16,7 +16,7 @@ from recgym.config import DAY, HOUR, format_duration
 from recgym.experiments import statistics
 from recgym.experiments.metrics import METRICS
 from recgym.experiments.scenario import Scenario
-from recgym.features.events import to_datetimes
+from recgym.features.events import format_time
 from recgym.simulators import Simulator
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ def render_report(comparison: Comparison) -> str:
     return templates.get_template("report.html.jinja").render(
         scenario=scenario,
         world=world,
-        start=str(to_datetimes(comparison.start).astype("datetime64[m]")).replace("T", " "),
+        start=format_time(comparison.start, "m"),
         runs_past_timeline=comparison.start + scenario.warm_up + scenario.duration > world.end,
         findings=[
             statistics.describe_step(step, "ctr") for step in statistics.ladder(results, "ctr")

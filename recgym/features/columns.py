@@ -44,6 +44,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     ),
 }
 READER_WIDTH, CONTEXT_WIDTH, ARTICLE_WIDTH, PAIR_WIDTH = map(len, COLUMNS.values())
+ACTIVENESS_COLUMN = COLUMNS["reader"].index("activeness")
 
 
 class Observations(NamedTuple):

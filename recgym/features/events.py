@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from recgym.features.articles import TALLY, TICK
+from recgym.features.articles import CHANCE, CLICKS, TALLY, TICK
 
 if TYPE_CHECKING:
     from recgym.logs import Log
@@ -45,7 +45,6 @@ class Events:
     def before(self, time: float) -> Events:
         requests = int(np.searchsorted(self.time, time))
         rows = self.offsets[requests]
-        articles = self.article[:rows].max(initial=0) + 1
         return replace(
             self,
             time=self.time[:requests],
@@ -54,16 +53,13 @@ class Events:
             article=self.article[:rows],
             clicked=self.clicked[:rows],
             position=self.position[:rows],
-            born=self.born[:articles],
-            topic=self.topic[:articles],
-            item_ids=self.item_ids[:articles],
         )
 
     def tally(self) -> np.ndarray:
         tally = np.ones(len(self.article), TALLY)
         tally["tick"], tally["article"] = self.ticks, self.article
-        tally["counts"][:, 1] = self.clicked
-        tally["counts"][:, 2] = np.repeat(self.clicks / self.sizes, self.sizes)
+        tally["counts"][:, CLICKS] = self.clicked
+        tally["counts"][:, CHANCE] = np.repeat(self.clicks / self.sizes, self.sizes)
         return tally
 
 
@@ -78,6 +74,11 @@ def to_seconds(times: np.ndarray) -> np.ndarray:
 
 def to_datetimes(seconds: np.ndarray | float) -> np.ndarray:
     return np.round(np.asarray(seconds) * 1e6).astype("datetime64[us]")
+
+
+def format_time(seconds: float, unit: Literal["m", "s"] = "s") -> str:
+    """To the minute or second, such as 2026-04-03 18:30:00."""
+    return str(to_datetimes(seconds).astype(f"datetime64[{unit}]")).replace("T", " ")
 
 
 def encode(log: Log, topics: list[str]) -> Events:

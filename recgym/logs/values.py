@@ -75,8 +75,7 @@ def parse_clicks(column: pd.Series) -> pd.Series:
 
 
 def parse_times(column: pd.Series, timezone: str, time_format: str | None = None) -> pd.Series:
-    """Local times in `timezone`, import re
-    from datetimes, ISO 8601 text, epoch numbers or `time_format`."""
+    """Local times in `timezone`, from datetimes, ISO 8601 text, epoch numbers or `time_format`."""
     if is_datetime64_any_dtype(column):
         return _localise(column, timezone)
     # A request's rows share one time, so each spelling is parsed once.

@@ -13,7 +13,7 @@ from pydantic import Field
 from recgym.config import DAY, Config, Period, is_yaml
 from recgym.errors import RecgymError
 from recgym.features.articles import TICK
-from recgym.features.events import Events, to_datetimes
+from recgym.features.events import Events, format_time
 from recgym.simulators.appeal import AppealNetwork
 from recgym.simulators.background import Background, simulate_background
 from recgym.simulators.news import Timeline
@@ -143,7 +143,7 @@ class Simulator:
         if until > self.last_moment:
             raise RecgymError(
                 f"A run cannot go more than {MAX_DAYS_AHEAD} days past the end of the world's "
-                f"timeline ({to_datetimes(self.end).astype('datetime64[m]')})."
+                f"timeline ({format_time(self.end, 'm')})."
             )
         end_tick, known = math.ceil(until / TICK), self._cache.get("background")
         if known is None or known.timeline.end_tick < end_tick:

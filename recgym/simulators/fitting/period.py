@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from recgym.config import DAY, HOUR
-from recgym.features.events import to_datetimes, to_seconds
+from recgym.features.events import format_time, to_datetimes, to_seconds
 from recgym.logs import Log
 
 _STRAGGLER_SHARE = 0.001
@@ -35,7 +35,7 @@ def main_period(log: Log) -> Log:
     is_kept = (start <= row_times) & (row_times <= end)
     if is_kept.all():
         return log
-    first, last = (to_datetimes(time).astype("datetime64[s]") for time in (start, end))
+    first, last = format_time(start), format_time(end)
     note = (
         f"Only {first} to {last} was fitted: {(~is_kept).sum():,} rows lie beyond long stretches "
         "in which nothing was logged."
