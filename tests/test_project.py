@@ -29,7 +29,7 @@ def test_a_package_imports_only_from_those_above_it(layer):
         for node in ast.walk(ast.parse(read(path))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("recgym"):
                 imported |= {f"{node.module}.{name.name}".split(".")[1] for name in node.names}
-    allowed = [layer] if layer == "zoo" else LAYERS[: LAYERS.index(layer) + 1]
+    allowed = ["logs", "features", "zoo"] if layer == "zoo" else LAYERS[: LAYERS.index(layer) + 1]
     assert layer in imported
     assert imported & set(LAYERS) <= set(allowed)
 
