@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from importlib import import_module
 from numbers import Integral
+from types import ModuleType
 
 
 class RecgymError(ValueError):
@@ -14,6 +16,17 @@ def suggest(name: object, choices: Iterable[object]) -> str:
     names = [str(choice) for choice in choices]
     nearest = get_close_matches(str(name), names, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that only one of the project's extras installs."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise RecgymError(
+            f"This needs {module}, which cannot be imported ({error}). "
+            f'In a clone of recgym, run: pip install ".[{extra}]"'
+        ) from None
 
 
 def check_seed(seed: object) -> int:

@@ -16,7 +16,9 @@ class Log:
 
     impressions: pd.DataFrame
     """One row per article shown, in time order: `request_id`, `user_id`, `item_id`, `time`,
-    `clicked`, and `position` (from 1) and `propensity` where the log has them."""
+    `clicked`, and where the log has them `position` (from 1), `propensity` (the chance that the
+    logging policy showed this article at this position), `read_time` (seconds; NaN where not
+    clicked or not known) and `rating`."""
     articles: pd.DataFrame
     """`item_id` and whatever is known of each article, such as `topic`, `published` and `title`."""
     reads: pd.DataFrame | None = None

@@ -12,7 +12,7 @@ from recgym.logs.log import Log
 from recgym.logs.tables import is_nested, plain_header, tidy
 
 REQUIRED = ("user_id", "item_id", "time")
-OPTIONAL = ("clicked", "request_id", "position", "propensity")
+OPTIONAL = ("clicked", "request_id", "position", "propensity", "read_time", "rating")
 ATTRIBUTES = ("topic", "published", "title")
 MAX_POSITION = 10_000
 MAX_REQUEST_SPAN = pd.Timedelta(minutes=30)
@@ -27,6 +27,7 @@ class LogBuilder:
     time_format: str | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     assumed: list[str] = field(default_factory=list)
+    reads: pd.DataFrame | None = None
     attributes: pd.DataFrame = field(default_factory=pd.DataFrame)
     """Indexed by the text of `item_id`, so that tables match whichever type each gave its ids."""
 
@@ -62,10 +63,10 @@ class LogBuilder:
         order = ["time", "request_id", "position", "item_id"]
         table = table.sort_values([name for name in order if name in table], kind="stable")
         self._split_off_attributes(table)
-        schema = ["request_id", *REQUIRED, "clicked", "position", "propensity"]
+        schema = ["request_id", *REQUIRED, "clicked", *OPTIONAL[2:]]
         self.impressions = self._merge_repeats(table[[name for name in schema if name in table]])
 
-    def build(self, reads: pd.DataFrame | None = None) -> Log:
+    def build(self) -> Log:
         ids = self.impressions["item_id"].drop_duplicates().sort_values().reset_index(drop=True)
         articles = self.attributes.reindex(ids.astype("str")).reset_index(drop=True)
         unknown = int(articles.isna().all(axis="columns").sum())
@@ -77,7 +78,7 @@ class LogBuilder:
         return Log(
             self.impressions,
             articles,
-            reads,
+            self.reads,
             self.name,
             self.timezone,
             self.dropped,
@@ -111,6 +112,10 @@ class LogBuilder:
             is_probability = propensity.between(0, 1, inclusive="right")
             values.refuse_where(~is_probability, table["propensity"], "a number in (0, 1]")
             table["propensity"] = propensity
+        for name in table.columns.intersection(["read_time", "rating"]):
+            numbers = values.parse_numbers(table[name])
+            values.refuse_where(table[name].notna() & ~(numbers >= 0), table[name], "a number")
+            table[name] = numbers.where(table["clicked"] == 1).astype("float32")
 
     def _find_requests(self, table: pd.DataFrame) -> pd.DataFrame:
         if "request_id" not in table:

@@ -13,7 +13,7 @@ from pydantic import field_validator
 
 from recgym.config import Config, is_yaml, read_yaml
 from recgym.errors import RecgymError, suggest
-from recgym.logs import ebnerd
+from recgym.logs.formats import FORMATS
 from recgym.logs.log import Log
 from recgym.logs.plain import ATTRIBUTES, OPTIONAL, REQUIRED, LogBuilder
 from recgym.logs.tables import blame, plain_header, read_table
@@ -123,33 +123,32 @@ def _read(
     options: ReadOptions,
 ) -> Log:
     builder = LogBuilder(Path(label).absolute().name, options.timezone, options.time_format)
-    reads = None
     with blame(label):
         if isinstance(source, pd.DataFrame):
             impressions = source
-        elif ebnerd.find_splits(source):
-            impressions = ebnerd.read_impressions(source, builder)
-            reads = ebnerd.read_histories(source)
-            articles = ebnerd.read_articles(source) if articles is None else articles
+        elif known := next((known for known in FORMATS if known.matches(source)), None):
+            impressions = None
         elif not source.is_dir() or any(source.rglob("part*.parquet")):
             impressions = options.read_table(source)
         else:
-            raise RecgymError(
-                "found no EB-NeRD behaviors.parquet here. For a plain log, name the file itself."
-            )
+            raise RecgymError("found no public log here. For a plain log, name the file itself.")
     if articles is not None:
         with blame("the article table" if isinstance(articles, pd.DataFrame) else articles):
             if not isinstance(articles, pd.DataFrame):
                 articles = options.read_table(Path(articles).expanduser())
             builder.add_articles(articles, options.columns)
     with blame(label):
+        if impressions is None:
+            assert known
+            known.read(source, builder)
+            return builder.build()
         builder.add_impressions(impressions, options.columns)
         tables = [table for table in (impressions, articles) if isinstance(table, pd.DataFrame)]
         headers = {plain_header(header) for table in tables for header in table.columns}
         for name in ATTRIBUTES:
             if name in options.columns and plain_header(options.columns[name]) not in headers:
                 raise RecgymError(f"there is no column '{options.columns[name]}' to give '{name}'.")
-    return builder.build(reads)
+    return builder.build()
 
 
 def _unpack(path: Path, folder: Path) -> Path:
@@ -161,7 +160,7 @@ def _unpack(path: Path, folder: Path) -> Path:
             archive.extractall(folder)
     except (zipfile.BadZipFile, RuntimeError, OSError) as error:
         raise RecgymError(f"{path} cannot be unpacked: {error}.") from None
-    while folder.is_dir() and not ebnerd.find_splits(folder):
+    while folder.is_dir() and not any(known.matches(folder) for known in FORMATS):
         inside = [entry for entry in folder.iterdir() if not entry.name.startswith((".", "__MAC"))]
         if len(inside) != 1:
             break

@@ -22,6 +22,17 @@ _ARTICLE_COLUMNS = {
 }
 
 
+def matches(path: Path) -> bool:
+    return bool(find_splits(path))
+
+
+def read(path: Path, builder: LogBuilder) -> None:
+    if (articles := read_articles(path)) is not None:
+        builder.add_articles(articles, {})
+    builder.add_impressions(read_impressions(path, builder), {})
+    builder.reads = read_histories(path)
+
+
 def find_splits(folder: Path) -> list[Path]:
     """The folders that hold labelled requests. The challenge's `test` split has no clicks."""
     files = sorted(folder.glob("behaviors.parquet")) or sorted(folder.glob("*/behaviors.parquet"))
