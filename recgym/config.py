@@ -1,19 +1,26 @@
 """Typed settings, and the YAML recipes that fill them."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
 
-import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    ValidationError,
+    model_validator,
+)
 
 from recgym.errors import RecgymError, suggest
+from recgym.yaml_files import plain_keys, plain_name, read_yaml
 
 MINUTE = 60
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
-MAX_YAML_BYTES = 1_000_000
 
 _SECONDS_PER_UNIT = {
     **dict.fromkeys(("w", "week", "weeks"), 7 * DAY),
@@ -51,6 +58,17 @@ class Config(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
     )
 
+    @model_validator(mode="before")
+    @classmethod
+    def _match_keys(cls, values: Any) -> Any:
+        """`Slate size` is `slate_size`."""
+        if not isinstance(values, Mapping):
+            return values
+        return {
+            plain_name(key) if plain_name(key) in cls.model_fields else key: value
+            for key, value in values.items()
+        }
+
     @classmethod
     def parse(cls, values: Mapping[str, Any], where: str) -> Self:
         """Validate `values`. An error names `where` they came from and the key at fault."""
@@ -84,39 +102,6 @@ class Config(BaseModel):
         return section._keys_under(path[1:])
 
 
-class _StrictLoader(yaml.SafeLoader):
-    """Refuses a repeated key, of which PyYAML would silently keep the last."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(
-                    problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark
-                )
-            seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        raise RecgymError(f"{path}: no such file.")
-    if path.stat().st_size > MAX_YAML_BYTES:
-        raise RecgymError(f"{path} is larger than the limit of {MAX_YAML_BYTES:,} bytes for YAML.")
-    try:
-        values = yaml.load(path.read_bytes(), _StrictLoader)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise RecgymError(f"{path}{line}: {error.problem}.") from None
-    except yaml.reader.ReaderError as error:
-        raise RecgymError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise RecgymError(f"{path} is not valid YAML: {error}.") from None
-    if not isinstance(values, dict):
-        raise RecgymError(f"{path} must hold lines of the form 'key: value'.")
-    return values
-
-
 def built_in_recipes(kind: str) -> dict[str, Path]:
     """The shipped recipes of one kind (`agent`, `simulator` or `scenario`), by name."""
     package = Path(__file__).parent
@@ -127,7 +112,7 @@ def built_in_recipes(kind: str) -> dict[str, Path]:
 def resolve_recipe(kind: str, recipe: object, depth: int = 0) -> dict[str, Any]:
     """The settings of a recipe name, YAML file or mapping, laid over those that it `extends`."""
     if isinstance(recipe, Mapping):
-        values = dict(recipe)
+        values = plain_keys(recipe)
     elif isinstance(recipe, str | Path):
         recipes = built_in_recipes(kind)
         if not is_yaml(recipe) and recipe not in recipes:
@@ -156,6 +141,7 @@ def _anchor(kind: str, recipe: Any, folder: Path) -> Any:
         return str(path) if kind == "simulator" or is_yaml(recipe) else recipe
     if not isinstance(recipe, dict):
         return recipe
+    recipe = plain_keys(recipe)
     kinds = {"extends": kind, "simulator": "simulator"}
     anchored = {key: _anchor(kinds[key], recipe[key], folder) for key in kinds if key in recipe}
     if isinstance(recipe.get("agents"), list):

@@ -1,11 +1,14 @@
 """Saved worlds and agents: a JSON manifest that names one safetensors file by its checksum.
 
 The manifest is replaced last and atomically, so an interrupted save leaves the old copy whole.
+It carries a checksum of its own, which tells damage and hand edits from what was saved.
 """
 
 import hashlib
 import json
 import os
+import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,15 +21,23 @@ FORMAT_VERSION = 1
 
 
 def write_atomically(path: Path, content: bytes) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
+    with suppress(OSError):  # Windows and some network drives cannot sync a folder
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)  # so that renames reach the disk in order
+        finally:
+            os.close(folder)
 
 
 def check_writable(folder: Path) -> None:
@@ -55,8 +66,14 @@ def save(folder: Path, kind: str, settings: dict[str, Any], arrays: dict[str, np
     )
     checksum = hashlib.sha256(content).hexdigest()
     manifest = {"recgym": kind, "format": FORMAT_VERSION, "sha256": checksum, **settings}
+    text = json.dumps(manifest | {"manifest_sha256": _checksum_of(manifest)}, indent=1)
     write_atomically(_arrays_path(folder, kind, checksum), content)
-    write_atomically(manifest_path, json.dumps(manifest, indent=1).encode())
+    try:
+        write_atomically(manifest_path, text.encode())
+    except OSError:
+        if checksum != previous:
+            _arrays_path(folder, kind, checksum).unlink()
+        raise
     if previous not in (None, checksum):
         _arrays_path(folder, kind, previous).unlink(missing_ok=True)
 
@@ -65,6 +82,8 @@ def load(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]
     if not (folder / f"{kind}.json").is_file():
         raise RecgymError(f"{folder} holds no saved {kind}: there is no {kind}.json in it.")
     manifest = _read_manifest(folder, kind)
+    if manifest.pop("manifest_sha256", _checksum_of(manifest)) != _checksum_of(manifest):
+        raise RecgymError(f"{folder / kind}.json is altered: its checksum does not match.")
     path = _arrays_path(folder, kind, manifest["sha256"])
     if not path.is_file():
         raise RecgymError(f"The saved {kind} is incomplete: {path} is missing.")
@@ -72,7 +91,15 @@ def load(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]
     if hashlib.sha256(content).hexdigest() != manifest["sha256"]:
         raise RecgymError(f"{path} is truncated or altered: its checksum does not match.")
     settings = {key: manifest[key] for key in manifest if key not in ("recgym", "format", "sha256")}
-    return settings, safetensors.numpy.load(content)
+    try:
+        return settings, safetensors.numpy.load(content)
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise RecgymError(f"{path} is damaged: {error}.") from None
+
+
+def _checksum_of(manifest: dict[str, Any]) -> str:
+    """Of the values, so that other line ends or indentation change nothing."""
+    return hashlib.sha256(json.dumps(manifest).encode()).hexdigest()
 
 
 def _arrays_path(folder: Path, kind: str, checksum: object) -> Path:
@@ -85,7 +112,7 @@ def _read_manifest(folder: Path, kind: str) -> dict[str, Any]:
         manifest = json.loads(path.read_bytes())
         is_ours = manifest["recgym"] == kind and manifest["sha256"].isalnum()
         is_newer = manifest["format"] > FORMAT_VERSION
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         is_ours = is_newer = False
     if not is_ours:
         raise RecgymError(f"{path} is damaged, or is not a recgym {kind}.")

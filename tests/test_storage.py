@@ -1,5 +1,6 @@
 import json
-import os
+import shutil
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import pytest
 from helpers import SMALL_WORLD, assert_same
 
 import recgym
-from recgym import RecgymError
+from recgym import RecgymError, storage
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -49,19 +50,65 @@ def test_a_foreign_file_is_not_overwritten(tmp_path, small):
     assert (tmp_path / "simulator.json").read_text() == "{}"
 
 
-@pytest.mark.parametrize("writes_before_failure", [0, 1])
-def test_a_failed_save_leaves_the_old_world(tmp_path, small, monkeypatch, writes_before_failure):
-    small.save(tmp_path)
-    allowed = iter(range(writes_before_failure))
+OLD, NEW = (({"name": name}, {"values": np.arange(size)}) for name, size in (("a", 3), ("b", 900)))
 
-    def fill_the_disk(descriptor):
-        if next(allowed, None) is None:
-            raise OSError("No space left on device")
 
-    monkeypatch.setattr(os, "fsync", fill_the_disk)
-    with pytest.raises(OSError, match="No space"):
-        recgym.load_simulator(SMALL_WORLD | {"seed": 1}).save(tmp_path)
-    assert np.array_equal(recgym.load_simulator(tmp_path).timeline.appeal, small.timeline.appeal)
+def test_a_kill_at_any_line_of_a_save_leaves_one_whole_copy(tmp_path):
+    """A copy of the folder between two lines is what a kill at that moment would leave."""
+    storage.save(tmp_path / "live", "agent", *OLD)
+    copies = []
+
+    def copy_the_folder(frame, event, argument):
+        if frame.f_code.co_filename != storage.__file__:
+            return None
+        copies.append(shutil.copytree(tmp_path / "live", tmp_path / str(len(copies))))
+        return copy_the_folder
+
+    tracer = sys.gettrace()
+    sys.settrace(copy_the_folder)
+    try:
+        storage.save(tmp_path / "live", "agent", *NEW)
+    finally:
+        sys.settrace(tracer)
+    names = []
+    for folder in copies:
+        loaded = storage.load(folder, "agent")
+        names.append(loaded[0]["name"])
+        assert_same(loaded, OLD if names[-1] == "a" else NEW)
+        storage.save(folder, "agent", *NEW)
+        assert_same(storage.load(folder, "agent"), NEW)
+    assert names == sorted(names)
+    assert set(names) == {"a", "b"}
+
+
+@pytest.mark.parametrize("too_large", ["arrays", "manifest"])
+def test_a_full_disk_leaves_the_old_copy_and_no_litter(tmp_path, too_large):
+    resource = pytest.importorskip("resource")
+    storage.save(tmp_path, "agent", *OLD)
+    files = set(tmp_path.iterdir())
+    new = NEW if too_large == "arrays" else ({"name": "b" * 5000}, {"values": np.arange(4)})
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1000, limits[1]))
+    try:
+        with pytest.raises(OSError, match=r"agent.*\.(json|safetensors)'"):
+            storage.save(tmp_path, "agent", *new)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert_same(storage.load(tmp_path, "agent"), OLD)
+    assert set(tmp_path.iterdir()) == files
+
+
+def test_an_edited_manifest_is_refused_but_other_line_ends_are_not(tmp_path):
+    storage.save(tmp_path, "agent", *OLD)
+    manifest = tmp_path / "agent.json"
+    manifest.write_bytes(manifest.read_bytes().replace(b"\n", b"\r\n"))
+    assert_same(storage.load(tmp_path, "agent"), OLD)
+    manifest.write_bytes(manifest.read_bytes().replace(b'"a"', b'"c"'))
+    with pytest.raises(RecgymError, match="altered"):
+        storage.load(tmp_path, "agent")
+    manifest.write_bytes(manifest.read_bytes()[:-9])
+    with pytest.raises(RecgymError, match="damaged"):
+        storage.load(tmp_path, "agent")
 
 
 def test_damaged_and_newer_worlds_are_refused(tmp_path, small):

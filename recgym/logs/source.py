@@ -11,12 +11,13 @@ from zoneinfo import available_timezones
 import pandas as pd
 from pydantic import field_validator
 
-from recgym.config import Config, is_yaml, read_yaml
+from recgym.config import Config, is_yaml
 from recgym.errors import RecgymError, suggest
 from recgym.logs.formats import FORMATS
 from recgym.logs.log import Log
 from recgym.logs.plain import ATTRIBUTES, OPTIONAL, REQUIRED, LogBuilder
 from recgym.logs.tables import blame, plain_header, read_table
+from recgym.yaml_files import read_yaml
 
 LogLike: TypeAlias = "Log | pd.DataFrame | str | Path"
 MAX_UNPACKED_BYTES = 20 * 2**30
