@@ -1,16 +1,19 @@
 """`recgym inspect`, and the options by which every command reads a log."""
 
 import json
+from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
+from rich.console import Console
 from rich.table import Table
 from typer import Argument, Option
 
 import recgym
 from recgym.cli.terminal import console, split_pairs
 
-LOG_HELP = "A CSV or Parquet file, an EB-NeRD folder, a zip, or a YAML file that describes a log."
+LOG_HELP = "A CSV, JSON Lines or Parquet file, a folder or zip, or a YAML file that describes one."
 _READING = "Reading the log"
 Columns = Annotated[
     list[str] | None,
@@ -56,12 +59,17 @@ def read_log(
     timezone: str | None,
     time_format: str | None,
     encoding: str | None,
+    on_stage: Callable[[str], object] | None = None,
 ) -> "recgym.Log":
-    return recgym.read_log(
-        path,
-        columns=split_pairs(columns, "--column"),
-        articles=articles,
-        timezone=timezone,
-        time_format=time_format,
-        encoding=encoding,
-    )
+    """Shows progress in a terminal, unless the caller does that with `on_stage`."""
+    status = Console(stderr=True).status("Reading the log")
+    with nullcontext() if on_stage or not status.console.is_terminal else status:
+        return recgym.read_log(
+            path,
+            columns=split_pairs(columns, "--column"),
+            articles=articles,
+            timezone=timezone,
+            time_format=time_format,
+            encoding=encoding,
+            on_stage=on_stage or status.update,
+        )

@@ -9,6 +9,15 @@ import pandas as pd
 from recgym.errors import RecgymError
 from recgym.logs.values import parse_moment
 
+IDS = ("request_id", "user_id", "item_id")
+REQUIRED = ("user_id", "item_id", "time")
+MEASURES = ("read_time", "rating")  # of a click
+IMPRESSION_COLUMNS = (*IDS, "time", "clicked", "position", "propensity", *MEASURES)
+ATTRIBUTES = ("topic", "published", "title")
+SCHEMA = (*IMPRESSION_COLUMNS, *ATTRIBUTES, "event")
+ANONYMOUS = "anonymous-"
+"""Starts the reader id of an anonymous request. No other request has that reader."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Log:
@@ -18,7 +27,7 @@ class Log:
     """One row per article shown, in time order: `request_id`, `user_id`, `item_id`, `time`,
     `clicked`, and where the log has them `position` (from 1), `propensity` (the chance that the
     logging policy showed this article at this position), `read_time` (seconds; NaN where not
-    clicked or not known) and `rating`."""
+    clicked or not known) and `rating`. Ids are integers or categorical text."""
     articles: pd.DataFrame
     """`item_id` and whatever is known of each article, such as `topic`, `published` and `title`."""
     reads: pd.DataFrame | None = None
@@ -38,6 +47,8 @@ class Log:
         if impressions.empty:
             start = self.impressions["time"].min()
             raise RecgymError(f"{self.name} is empty before {moment}: it starts at {start}.")
+        for name in impressions.select_dtypes("category"):
+            impressions[name] = impressions[name].cat.remove_unused_categories()
         reads = self.reads
         if reads is not None:
             reads = reads[reads["time"] < moment].reset_index(drop=True)

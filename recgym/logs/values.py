@@ -1,15 +1,25 @@
 """Columns of ids, times, clicks and numbers, from however they were typed."""
 
 import re
+import warnings
+from contextlib import suppress
 from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow
 from pandas.api.types import is_datetime64_any_dtype, is_integer_dtype, is_numeric_dtype
+from pandas.tseries.api import guess_datetime_format
 
 from recgym.errors import RecgymError
 
 TIME_DTYPE = "datetime64[us]"
+PLACEHOLDERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>")
+_NOT_IDS = {
+    r"\d(?:[.,]\d+)?[eE]\+\d+": "an id, but a spreadsheet rounded it",
+    r"\[.*\]": "one value, not a list",
+}
+_NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _CLICK_WORDS = {"true": 1, "yes": 1, "t": 1, "y": 1, "false": 0, "no": 0, "f": 0, "n": 0}
 _SPREADSHEET_DAYS = (25_000, 60_000)  # 1968 to 2064
 _ENDS_IN_ZONE = r":\d\d(?:\.\d+)?\s*(?:Z|[+-]\d\d(?::?\d\d)?)$"
@@ -25,41 +35,59 @@ def refuse_where(is_bad: pd.Series, column: pd.Series, expected: str) -> None:
         )
 
 
-def blank_placeholders(column: pd.Series) -> pd.Series:
-    """Among ids that are otherwise all numbers, a word such as NA means that one is missing."""
-    if is_numeric_dtype(column):
-        return column
-    is_placeholder = column.isin(["NA", "N/A", "n/a", "NaN", "nan", "None", "<NA>"])
-    if is_placeholder.any() and parse_numbers(column[~is_placeholder].dropna()).notna().all():
-        return column.mask(is_placeholder)
-    return column
-
-
-def parse_ids(column: pd.Series) -> pd.Series:
-    """Integers where that loses nothing, else text: `7` and `007` are different ids."""
+def spell_ids(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Each row's code, or -1, and each code's id as text. `7` is `7.0`, but not `007`."""
     if column.dtype.kind == "f":  # what pandas makes of an integer column with a gap
         exact_below = 2.0 ** (np.finfo(f"f{column.dtype.itemsize}").nmant + 1)
         refuse_where(column.abs() >= exact_below, column, "an id as text: a float loses digits")
-        if (column % 1 == 0).all():
-            return column.astype("int64")
-    if is_integer_dtype(column) and column.abs().max() < 10**18:
-        return column.astype("int64")
-    text = column.astype("str")
-    codes, spellings = pd.factorize(text)
-    is_rounded = text.isin(spellings[spellings.str.fullmatch(r"\d[.,]\d+[eE]\+\d+")])
-    refuse_where(is_rounded, column, "an id, but a spreadsheet rounded it")
-    if spellings.str.fullmatch(r"(?:0|-?[1-9]\d{0,17})(?:\.0+)?").all():
-        numbers = spellings.str.replace(r"\.0+$", "", regex=True).astype("int64")
-        return pd.Series(numbers[codes], column.index, name=column.name)
-    return text
+    codes, spellings = pd.factorize(column)
+    if is_integer_dtype(column):
+        return codes, pd.Index(pyarrow.array(spellings).cast("large_string"), "str")
+    spellings = spellings.astype("str")
+    if not spellings.str.contains(r"[.+[]").any():
+        return _merge_spellings(codes, spellings)
+    for pattern, expected in _NOT_IDS.items():
+        refuse_where(column.isin(spellings[spellings.str.fullmatch(pattern)]), column, expected)
+    return _merge_spellings(codes, spellings.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True))
+
+
+def _merge_spellings(codes: np.ndarray, spellings: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    merged, distinct = pd.factorize(spellings)
+    return np.append(merged, -1)[codes], distinct
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    codes, spellings = spell_ids(column)
+    return pd.Series(spellings.array.take(codes, allow_fill=True), column.index, name=column.name)
+
+
+def as_cells(column: pd.Series) -> pd.Series:
+    """Lower-case text, to compare with the values that a description lists."""
+    return as_text(column).str.lower().fillna("")
+
+
+def as_integers(spellings: pd.Index) -> pd.Index:
+    """Integers where that loses nothing, else the text."""
+    if spellings.str.fullmatch(r"0|-?[1-9]\d{0,18}").all():
+        with suppress(pyarrow.ArrowInvalid):  # past 64 bits
+            return pd.Index(pyarrow.array(spellings).cast("int64").to_numpy())
+    return spellings
+
+
+def parse_ids(column: pd.Series) -> pd.Series:
+    codes, spellings = spell_ids(column)
+    ids = as_integers(spellings).array.take(codes, allow_fill=True)
+    return pd.Series(ids, column.index, name=column.name)
 
 
 def parse_numbers(column: pd.Series) -> pd.Series:
     """Floats, with NaN for anything else. No value in the schema needs a thousands separator."""
     if is_numeric_dtype(column):
         return column.astype("float64")
-    codes, spellings = pd.factorize(column.astype("str"), use_na_sentinel=False)
-    numbers = pd.to_numeric(spellings.str.replace(",", "."), errors="coerce").astype("float64")
+    codes, spellings = pd.factorize(column.astype("str"))
+    text = spellings.str.replace(",", ".")
+    numbers = pyarrow.array(text.where(text.str.fullmatch(_NUMBER))).cast("float64")
+    numbers = np.append(numbers.to_numpy(zero_copy_only=False), np.nan)
     return pd.Series(numbers[codes], column.index, name=column.name)
 
 
@@ -76,11 +104,15 @@ def parse_clicks(column: pd.Series) -> pd.Series:
 
 def parse_times(column: pd.Series, timezone: str, time_format: str | None = None) -> pd.Series:
     """Local times in `timezone`, from datetimes, ISO 8601 text, epoch numbers or `time_format`."""
+    if column.isna().all():
+        return pd.Series(pd.NaT, column.index, TIME_DTYPE)
     if is_datetime64_any_dtype(column):
         return _localise(column, timezone)
     # A request's rows share one time, so each spelling is parsed once.
     codes, spellings = pd.factorize(column)
     parsed = _parse_spellings(pd.Series(spellings), timezone, time_format)
+    if not time_format and parsed.isna().any():
+        parsed = _parse_if_unambiguous(pd.Series(spellings), timezone, parsed)
     times = pd.Series(parsed.array.take(codes, allow_fill=True), index=column.index)
     expected = (
         f"a time like {time_format}"
@@ -102,6 +134,20 @@ def parse_moment(time: str | datetime, timezone: str) -> pd.Timestamp:
     if pd.isna(moment):
         raise RecgymError(f"'{time}' is not a time; write it like 2026-04-03 18:30.")
     return moment
+
+
+def _parse_if_unambiguous(spellings: pd.Series, timezone: str, failed: pd.Series) -> pd.Series:
+    """Times such as 15/03/2026 or 4 Mar 2026, if only one order of day and month fits them all."""
+    with warnings.catch_warnings(action="ignore"):
+        first = str(spellings[failed.isna().idxmax()])
+        guesses = {guess_datetime_format(first, dayfirst) or "" for dayfirst in (False, True)}
+    readings = [
+        _parse_spellings(spellings, timezone, guess)
+        for guess in guesses
+        if "%d" in guess and "%Y" in guess and not re.search("%Y.%d|%H.*%p", guess)
+    ]
+    readings = [times for times in readings if times.notna().all()]
+    return readings[0] if readings and readings[0].equals(readings[-1]) else failed
 
 
 def _parse_spellings(spellings: pd.Series, timezone: str, time_format: str | None) -> pd.Series:

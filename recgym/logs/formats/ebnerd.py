@@ -1,9 +1,10 @@
 """EB-NeRD, the Ekstra Bladet News Recommendation Dataset (Kruse et al. 2024).
 
-Only what was known when a request was made is read. The `next_*` and `total_*` columns come from
+Only what was known when a request was made is used. The `next_*` and `total_*` columns come from
 the future, and `read_time` and `scroll_percentage` from after the request.
 """
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,72 +12,56 @@ import pandas as pd
 
 from recgym.errors import RecgymError
 from recgym.logs import values
-from recgym.logs.plain import LogBuilder
-from recgym.logs.tables import blame, read_table
+from recgym.logs.builder import LogBuilder
+from recgym.logs.files import find_files
+from recgym.logs.tables import blame, read_batches, tidy
 
-_ARTICLE_COLUMNS = {
+_ARTICLES = {
     "article_id": "item_id",
     "category_str": "topic",
     "published_time": "published",
     "title": "title",
 }
+_REQUESTS = {
+    "impression_id": "request_id",
+    "user_id": "user_id",
+    "impression_time": "time",
+    "article_ids_inview": "shown",
+    "article_ids_clicked": "clicks",
+}
+_HISTORIES = {"user_id": "user_id", "article_id_fixed": "item_id", "impression_time_fixed": "time"}
+_BATCH_ROWS = 100_000  # each holds lists
 
 
-def matches(path: Path) -> bool:
-    return bool(find_splits(path))
+def find(path: Path) -> list[Path]:
+    """The challenge's `test` split has no clicks."""
+    files = find_files(path, "behaviors.parquet", "*/behaviors.parquet")
+    return [file for file in files if file.parent.name != "test" or len(files) == 1]
 
 
-def read(path: Path, builder: LogBuilder) -> None:
-    if (articles := read_articles(path)) is not None:
-        builder.add_articles(articles, {})
-    builder.add_impressions(read_impressions(path, builder), {})
-    builder.reads = read_histories(path)
+def read(files: list[Path], builder: LogBuilder) -> None:
+    builder.assume("EB-NeRD shuffles each request, so positions are unknown.")
+    for batch in _read(files[0].resolve().parents[1] / "articles.parquet", _ARTICLES):
+        builder.catalogue.add_table(tidy(batch, {}, ()))
+    for file in files:
+        for requests in _read(file, _REQUESTS):
+            rows = requests[["request_id", "user_id", "time"]]
+            for name, add in (("shown", builder.add_impressions), ("clicks", builder.add_clicks)):
+                articles = _unnest(requests[name])
+                add(rows.loc[articles.index].assign(item_id=articles).reset_index(drop=True))
+    builder.reads = _read_histories([file.with_name("history.parquet") for file in files])
 
 
-def find_splits(folder: Path) -> list[Path]:
-    """The folders that hold labelled requests. The challenge's `test` split has no clicks."""
-    files = sorted(folder.glob("behaviors.parquet")) or sorted(folder.glob("*/behaviors.parquet"))
-    return [file.parent for file in files if file.parent.name != "test" or len(files) == 1]
-
-
-def read_articles(folder: Path) -> pd.DataFrame | None:
-    path = find_splits(folder)[0].resolve().parent / "articles.parquet"
-    if not path.is_file():
-        return None
-    return _read_columns(path, list(_ARTICLE_COLUMNS)).rename(columns=_ARTICLE_COLUMNS)
-
-
-def read_impressions(folder: Path, builder: LogBuilder) -> pd.DataFrame:
-    names = ["impression_id", "user_id", "impression_time"]
-    names += ["article_ids_inview", "article_ids_clicked"]
-    requests = pd.concat(
-        [_read_columns(split / "behaviors.parquet", names) for split in find_splits(folder)],
-        ignore_index=True,
-    )
-    shown = _unnest(requests, "article_ids_inview")
-    clicks = _unnest(requests, "article_ids_clicked")
-    distinct = pd.MultiIndex.from_arrays([clicks.index, clicks]).unique()
-    clicked = pd.MultiIndex.from_arrays([shown.index, shown]).isin(distinct)
-    dropped = {
-        "repeated clicks": len(clicks) - len(distinct),
-        "clicks on articles not shown": max(0, len(distinct) - int(clicked.sum())),
-    }
-    builder.dropped |= {reason: count for reason, count in dropped.items() if count}
-    builder.assumed.append("EB-NeRD shuffles each request, so positions are unknown.")
-    rows = requests[names[:3]].take(shown.index).set_axis(["request_id", "user_id", "time"], axis=1)
-    return rows.assign(item_id=shown.to_numpy(), clicked=clicked)
-
-
-def read_histories(folder: Path) -> pd.DataFrame | None:
+def _read_histories(files: list[Path]) -> pd.DataFrame | None:
     """The splits' reading histories, which overlap, as one table."""
     parts = []
-    for path in (split / "history.parquet" for split in find_splits(folder)):
-        if path.is_file():
-            readers = _read_columns(path, ["user_id", "article_id_fixed", "impression_time_fixed"])
-            articles = _unnest(readers, "article_id_fixed")
-            times = _unnest(readers, "impression_time_fixed").astype(values.TIME_DTYPE)
-            user_ids = readers["user_id"].take(articles.index).astype("int64")
-            reads = {"user_id": user_ids, "item_id": articles.astype("int64"), "time": times}
+    for file in files:
+        if batches := list(_read(file, _HISTORIES)):
+            readers = pd.concat(batches)
+            articles = _unnest(readers["item_id"]).astype("int64")
+            times = _unnest(readers["time"]).astype(values.TIME_DTYPE)
+            user_ids = readers["user_id"].loc[articles.index].astype("int64")
+            reads = {"user_id": user_ids, "item_id": articles, "time": times}
             parts.append(pd.DataFrame(reads).assign(until=times.max()))
     if not parts:
         return None
@@ -85,17 +70,17 @@ def read_histories(folder: Path) -> pd.DataFrame | None:
     return reads.drop_duplicates().sort_values(["time", "user_id", "item_id"], ignore_index=True)
 
 
-def _read_columns(path: Path, names: list[str]) -> pd.DataFrame:
+def _read(path: Path, names: dict[str, str]) -> Iterator[pd.DataFrame]:
+    """Batches of the named columns, or none if there is no such file."""
     with blame(f"{path.parent.name}/{path.name}"):
-        table = read_table(path)
-        if missing := [name for name in names if name not in table]:
-            raise RecgymError(f"there is no column '{missing[0]}'.")
-        if table.empty:
-            raise RecgymError("the file is empty: it has no rows.")
-    return table[names].reset_index(drop=True)
+        for batch in read_batches(path, rows=_BATCH_ROWS) if path.is_file() else ():
+            if missing := [name for name in names if name not in batch]:
+                raise RecgymError(f"there is no column '{missing[0]}'.")
+            yield batch[list(names)].rename(columns=names)
 
 
-def _unnest(table: pd.DataFrame, name: str) -> pd.Series:
+def _unnest(column: pd.Series) -> pd.Series:
     """A column of lists as one flat column, indexed by the row that each value came from."""
-    lists = table[name].dropna()
-    return pd.Series(np.concatenate(lists.tolist() or [[]]), lists.index.repeat(lists.map(len)))
+    lists = column.dropna()
+    flat = np.concatenate(lists.tolist() or [[]])
+    return pd.Series(flat, lists.index.repeat([len(cell) for cell in lists]))

@@ -1,0 +1,179 @@
+"""A site's own tables: impressions or events, and beside them clicks and articles."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+
+import pandas as pd
+
+from recgym.errors import RecgymError, suggest
+from recgym.logs import tables, values
+from recgym.logs.builder import LogBuilder
+from recgym.logs.files import table_files, unpacked
+from recgym.logs.log import REQUIRED, SCHEMA
+from recgym.logs.options import Table
+from recgym.logs.tables import blame, is_nested, tidy
+from recgym.yaml_files import plain_name
+
+_CLICK_HEADERS = re.compile(r"(is_?|was_?|has_?)?click(s|ed)?|label")
+_EVENT_HEADERS = re.compile(r"(event|action|interaction)(_?(type|name))?|type")
+
+
+def read(source: pd.DataFrame | Path, builder: LogBuilder) -> None:
+    options = builder.options
+    files = [] if isinstance(source, pd.DataFrame) else table_files(source)
+    beside = [file for file in files if file.name.lower().startswith("articles.")]
+    for file in beside if len(beside) < len(files) else ():
+        read_articles(Table(path=file), builder)
+        files.remove(file)
+
+    def add(batch: pd.DataFrame) -> None:
+        wanted = [name for name in options.columns if name not in builder.mapped]
+        required = [*REQUIRED, *wanted, *(["event"] if options.events else [])]
+        table = _select(batch, options.columns, required, options.where, "rows", builder)
+        table = builder.ledger.drop(table, table.isna().all(axis="columns"), "empty rows")
+        if options.events:
+            _add_events(table, builder)
+            return
+        if "event" in options.columns or ("clicked" not in table and not options.clicks):
+            _refuse_unmapped_clicks(table)
+        builder.add_impressions(table)
+
+    with blame("DataFrame" if isinstance(source, pd.DataFrame) else None):
+        _for_each_batch(source, files, options.columns, add, builder)
+
+
+def read_articles(table: Table, builder: LogBuilder) -> None:
+    def add(batch: pd.DataFrame) -> None:
+        columns = _inherited_columns(batch, table, builder)
+        required = ["item_id", *table.columns]
+        builder.catalogue.add_table(
+            _select(batch, columns, required, table.where, "articles", builder)
+        )
+
+    builder.on_stage("Reading the articles")
+    _read_side_table(table, "the article table", add, builder)
+
+
+def read_clicks(table: Table, builder: LogBuilder) -> None:
+    def add(batch: pd.DataFrame) -> None:
+        columns = _inherited_columns(batch, table, builder)
+        headers = {plain_name(header) for header in batch}
+        # Else a click on another page could be credited to a showing on this one.
+        where = {
+            name: kept
+            for name, kept in builder.options.where.items()
+            if plain_name(name) in headers
+        }
+        has_request = "request_id" in {*columns, *headers}
+        required = [*(["item_id"] if has_request else REQUIRED), *table.columns]
+        clicks = _select(batch, columns, required, table.where or where, "clicks", builder)
+        builder.add_clicks(builder.ledger.drop(clicks, clicks.isna().all(axis=1), "empty rows"))
+
+    builder.on_stage("Reading the clicks")
+    builder.add_clicks(pd.DataFrame())  # so that a table with no rows means that nobody clicked
+    _read_side_table(table, "the click table", add, builder)
+
+
+def _read_side_table(
+    table: Table, label: str, add: Callable[[pd.DataFrame], None], builder: LogBuilder
+) -> None:
+    columns = builder.options.columns | table.columns
+    if isinstance(table.path, pd.DataFrame):
+        with blame(label):
+            return _for_each_batch(table.path, [], columns, add, builder)
+    with blame(table.path), unpacked(Path(table.path).expanduser()) as content:
+        return _for_each_batch(content, table_files(content), columns, add, builder)
+
+
+def _for_each_batch(
+    source: pd.DataFrame | Path,
+    files: list[Path],
+    columns: Mapping[str, str],
+    add: Callable[[pd.DataFrame], None],
+    builder: LogBuilder,
+) -> None:
+    if isinstance(source, pd.DataFrame):
+        source = tables.with_row_numbers(source)
+        for first in range(0, max(1, len(source)), tables.BATCH_ROWS):
+            add(source.iloc[first : first + tables.BATCH_ROWS])
+        return
+    for file in files:
+        part = file.relative_to(source)
+        # A warehouse keeps a partition's value in its folder's name, such as page=front.
+        partition = dict(folder.split("=", 1) for folder in part.parts[:-1] if "=" in folder)
+        with blame(part if file != source else None):
+            expected = [*SCHEMA, *columns.values()]
+            for batch in tables.read_batches(file, builder.options.encoding, expected):
+                add(batch.assign(**partition))
+
+
+def _inherited_columns(batch: pd.DataFrame, table: Table, builder: LogBuilder) -> dict[str, str]:
+    """A side table's own column names, and the log's where it has those too."""
+    headers = {plain_name(header) for header in batch}
+    shared = {
+        ours: theirs
+        for ours, theirs in builder.options.columns.items()
+        if plain_name(theirs) in headers and ours not in table.columns
+    }
+    builder.mapped |= shared.keys() - {"request_id", "clicked", "position", "propensity"}
+    return shared | table.columns
+
+
+def _select(
+    batch: pd.DataFrame,
+    columns: Mapping[str, str],
+    required: Iterable[str],
+    where: Mapping[str, list[str]],
+    noun: str,
+    builder: LogBuilder,
+) -> pd.DataFrame:
+    """The rows that pass the filter, under the schema's names."""
+    table = tidy(batch, columns, required)
+    renames = {plain_name(theirs): ours for ours, theirs in columns.items()}
+    for header, kept in where.items():
+        name = renames.get(plain_name(header), plain_name(header))
+        if name not in table:
+            raise RecgymError(f"there is no column '{header}' to filter. {suggest(header, batch)}")
+        is_other = ~values.as_cells(table[name]).isin(kept)
+        table = builder.ledger.drop(table, is_other, f"{noun} with another {header}")
+        table = table if name in SCHEMA else table.drop(columns=name)
+    for name in table.columns.intersection(SCHEMA):
+        values.refuse_where(is_nested(table[name]), table[name], "one value, not a list")
+    return table
+
+
+def _add_events(table: pd.DataFrame, builder: LogBuilder) -> None:
+    events, types = builder.options.events, values.as_cells(table["event"])
+    is_listed = types.isin([name for names in events.values() for name in names])
+    expected = "a type that 'events' lists as shown, clicked or ignored"
+    values.refuse_where(~is_listed, table.pop("event"), expected)
+    for name in events.get("ignored", ()):
+        builder.ledger.dropped[f"'{name}' events"] += int((types == name).sum())
+    clicks = table[types.isin(events["clicked"])]
+    if events.get("shown"):
+        builder.add_impressions(table[types.isin(events["shown"])])
+        builder.add_clicks(clicks)
+    else:
+        builder.add_impressions(clicks)
+
+
+def _refuse_unmapped_clicks(table: pd.DataFrame) -> None:
+    """Without a `clicked` column every row is a click, unless another column says otherwise."""
+    for name, cells in table.items():
+        if (
+            _CLICK_HEADERS.fullmatch(name)
+            and values.as_cells(cells).isin(["0", "false", "no"]).any()
+        ):
+            raise RecgymError(
+                f"there is no column 'clicked', but there is '{name}'. "
+                f"If it marks the clicks, say so with --column clicked={name}."
+            )
+        if _EVENT_HEADERS.fullmatch(name):
+            types = pd.Series(values.as_cells(cells.dropna()).unique())
+            if len(types) > 1 and (name == "event" or types.str.contains("click").any()):
+                raise RecgymError(
+                    f"column '{name}' holds types of event ({', '.join(types[:5])}). In a YAML "
+                    f"description, map them like this: columns: {{event: {name}}} and "
+                    "events: {shown: view, clicked: click, ignored: like}."
+                )
