@@ -144,6 +144,8 @@ def _anchor(kind: str, recipe: Any, folder: Path) -> Any:
     recipe = plain_keys(recipe)
     kinds = {"extends": kind, "simulator": "simulator"}
     anchored = {key: _anchor(kinds[key], recipe[key], folder) for key in kinds if key in recipe}
+    if isinstance(recipe.get("fit_from"), str):
+        anchored["fit_from"] = str(folder / Path(recipe["fit_from"]).expanduser())
     if isinstance(recipe.get("agents"), list):
         anchored["agents"] = [_anchor("agent", agent, folder) for agent in recipe["agents"]]
     return recipe | anchored

@@ -32,7 +32,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         values = yaml.load(path.read_bytes(), _StrictLoader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise RecgymError(f"{path}{line}: {error.problem}.") from None
+        hint = " Indent with spaces, not tabs." if r"'\t'" in str(error.problem) else ""
+        raise RecgymError(f"{path}{line}: {error.problem}.{hint}") from None
     except yaml.reader.ReaderError as error:
         raise RecgymError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8.") from None
     except ValueError as error:

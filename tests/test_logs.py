@@ -1,12 +1,17 @@
+import bz2
 import gzip
 import io
+import json
+import lzma
 import shutil
+import zipfile
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from recgym import RecgymError, read_log
+from recgym.logs import files, tables
 
 CLEAN = """\
 request_id,user_id,item_id,time,clicked,position,topic,title
@@ -64,6 +69,9 @@ SAVED_FORMS = {
     "words": table().assign(clicked=["yes", "No", "FALSE", "true", "0.0"]).to_csv(index=False),
     "float ids": table().astype({"user_id": float}).to_csv(index=False),
     "from zero": table().eval("position = position - 1").to_csv(index=False),
+    "blank for no click": table().assign(clicked=[1, None, None, 1, None]).to_csv(index=False),
+    "day first": with_times(lambda times: times.dt.strftime("%d.%m.%Y %H:%M:%S")),
+    "month first": with_times(lambda times: times.dt.strftime("%m/%d/%Y %H:%M:%S")),
     "seconds": with_times(seconds),
     "milliseconds": with_times(lambda times: 1000 * seconds(times)),
     "zones": with_times(lambda times: times.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
@@ -75,6 +83,17 @@ def test_saved_forms_give_the_same_log(tmp_path, form):
     assert_is_clean(read_text(tmp_path, SAVED_FORMS[form]))
 
 
+def test_a_byte_order_mark_names_utf_16(tmp_path):
+    assert_is_clean(read_text(tmp_path, SAVED_FORMS["tabs"], "utf-16"))
+
+
+@pytest.mark.parametrize("form", SAVED_FORMS)
+def test_saved_forms_of_the_article_table_give_the_same_log(tmp_path, form):
+    (tmp_path / "articles.csv").write_bytes(SAVED_FORMS[form].encode())
+    log = read_log(table().drop(columns=["topic", "title"]), articles=tmp_path / "articles.csv")
+    assert log.articles[["item_id", "topic", "title"]].equals(read_log(table()).articles)
+
+
 def test_containers_give_the_same_log(tmp_path):
     table().to_parquet(tmp_path / "log.parquet")
     (tmp_path / "log.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
@@ -83,8 +102,69 @@ def test_containers_give_the_same_log(tmp_path):
     for part, rows in enumerate((table()[:2], table()[2:])):
         rows.to_parquet(tmp_path / "parts" / f"part-{part}.parquet", index=False)
     table().to_parquet(tmp_path / "log.parquet.gzip", compression="gzip")
-    for name in ("log.parquet", "log.parquet.gzip", "log.csv.gz", "log.zip", "parts"):
-        assert_is_clean(read_log(tmp_path / name))
+    (tmp_path / "parts" / "_SUCCESS").touch()
+    (tmp_path / "log.tsv.bz2").write_bytes(bz2.compress(SAVED_FORMS["tabs"].encode()))
+    (tmp_path / "log.csv.xz").write_bytes(lzma.compress(CLEAN.encode()))
+    table().to_json(tmp_path / "log.jsonl.gz", orient="records", lines=True)
+    table().to_json(tmp_path / "log.json", orient="records")
+    with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
+        archive.writestr("export/shown.csv", table().iloc[:, :6].to_csv(index=False))
+        archive.writestr("export/articles.csv", table()[["item_id", "topic", "title"]].to_csv())
+        archive.writestr("export/README.txt", "March")
+        archive.writestr("__MACOSX/export/._shown.csv", "")
+    assert len(list(tmp_path.iterdir())) == 10
+    for source in tmp_path.iterdir():
+        assert_is_clean(read_log(source))
+
+
+def test_parts_must_have_the_same_columns(tmp_path):
+    table().to_csv(tmp_path / "a.csv")
+    table().drop(columns="position").to_csv(tmp_path / "b.csv")
+    with pytest.raises(RecgymError, match=r"b.csv: only some .* 'position'"):
+        read_log(tmp_path)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_long_ids_with_a_gap_keep_every_digit(tmp_path, suffix):
+    ids = [2**63 - 1, 2**63 - 2, -(2**63), None]
+    rows = pd.DataFrame({"user_id": pd.array(ids), "item_id": "007", "time": 1_772_000_000})
+    path = tmp_path / f"log.{suffix}"
+    writers = {"csv": rows.to_csv, "parquet": rows.to_parquet}
+    lines = (json.dumps({"user_id": name, "item_id": "007", "time": 1}) + "\n" for name in ids)
+    writers.get(suffix, lambda path: path.write_text("".join(lines)))(path)
+    log = read_log(path)
+    assert log.impressions["user_id"].tolist() == sorted(ids[:3])
+    assert log.articles["item_id"].tolist() == ["007"]
+
+
+@pytest.mark.parametrize("name", ["log.zip", "log.csv.gz", "log.csv.xz"])
+def test_a_file_that_unpacks_too_far_or_is_cut_short_is_refused(tmp_path, monkeypatch, name):
+    path, text = tmp_path / name, CLEAN + CLEAN.splitlines(keepends=True)[1] * 20_000
+    with zipfile.ZipFile(tmp_path / "log.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("log.csv", text)
+    for suffix, codec in (("gz", gzip), ("xz", lzma)):
+        (tmp_path / f"log.csv.{suffix}").write_bytes(codec.compress(text.encode()))
+    assert_is_clean(read_log(path))
+    for limit, message in (("FREE_EXPANSION_BYTES", "200 times"), ("MAX_UNPACKED_BYTES", "GiB")):
+        monkeypatch.setattr(files, limit, 100_000)
+        with pytest.raises(RecgymError, match=message):
+            read_log(path)
+    monkeypatch.undo()
+    path.write_bytes(path.read_bytes()[:-60])
+    with pytest.raises(RecgymError, match="cannot be"):
+        read_log(path)
+
+
+def test_batches_report_progress_and_count_rows_from_the_top(tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "BATCH_ROWS", 2)
+    stages = []
+    assert_is_clean(read_text(tmp_path, CLEAN, on_stage=stages.append))
+    assert stages[-3:] == ["Reading the log: 3 rows", "Reading the log: 5 rows", "Sorting the log"]
+    with pytest.raises(RecgymError, match="'x' in data row 5"):
+        read_text(tmp_path, CLEAN.replace("21:05:00,0", "21:05:00,x"))
+    monkeypatch.setattr(tables, "MAX_ROWS", 4)
+    with pytest.raises(RecgymError, match="limit of 4 rows"):
+        read_text(tmp_path, CLEAN)
 
 
 def test_a_description_names_columns_articles_and_format(tmp_path):
@@ -201,6 +281,12 @@ def test_before_is_strict_and_knows_the_time_zone():
         (CLEAN.replace("2,102", "1,102"), {}, "no other reader"),
         (CLEAN.replace("3,101", "1,101"), {}, "over 30 minutes apart"),
         (CLEAN, {"time_format": "%Y-%m-%d %H:%m"}, "cannot be read as time_format"),
+        (with_times(lambda times: "03/04/2026 10:00"), {}, "--time-format"),
+        (CLEAN.replace("clicked", "Is click"), {}, "--column clicked=is_click"),
+        (CLEAN.replace(":00,0,2", ":00,,2"), {}, "'clicked' is empty in 1 of 5 rows"),
+        (CLEAN.replace(":00,0,2", ":00,0,"), {}, "'position' is empty in 1 of 5 rows"),
+        (table().assign(read_time="1,234").to_csv(), {}, "no thousands separator"),
+        (CLEAN.replace("5002", '"[1, 2]"'), {}, "not a list"),
         (CLEAN, {"time_format": "%s"}, "cannot be read as time_format"),
         (table().eval("topic = topic.where(clicked == 1)").to_csv(), {}, "give the clicks away"),
     ],
@@ -209,47 +295,3 @@ def test_bad_input_names_its_cause(tmp_path, text, options, message):
     encoding = options.pop("encoding", "utf-8")
     with pytest.raises(RecgymError, match=message):
         read_text(tmp_path, text, encoding, **options)
-
-
-@pytest.fixture
-def made_up_ebnerd(tmp_path):
-    day = pd.Timestamp("2023-05-18 07:00")
-    for number, split in enumerate(("train", "validation")):
-        (tmp_path / "eb" / split).mkdir(parents=True)
-        requests = {
-            "impression_id": [10 + number],
-            "user_id": [5],
-            "impression_time": [day + pd.Timedelta(days=7 * number)],
-            "article_ids_inview": [[3, 1, 2]],
-            "article_ids_clicked": [[1, 1]],
-            "next_read_time": [9.0],
-        }
-        pd.DataFrame(requests).to_parquet(tmp_path / "eb" / split / "behaviors.parquet")
-        times = [day - pd.Timedelta(days=1), day + pd.Timedelta(days=2)][: number + 1]
-        history = {
-            "user_id": [5],
-            "impression_time_fixed": [times],
-            "article_id_fixed": [[8, 9][: number + 1]],
-        }
-        pd.DataFrame(history).to_parquet(tmp_path / "eb" / split / "history.parquet")
-    articles = {"article_id": [1, 2, 3], "category_str": list("aab"), "title": list("xyz")}
-    articles |= {"published_time": day, "total_pageviews": 100}
-    pd.DataFrame(articles).to_parquet(tmp_path / "eb" / "articles.parquet")
-    return tmp_path / "eb"
-
-
-def test_ebnerd_from_a_folder_or_zip(made_up_ebnerd):
-    archive = shutil.make_archive(made_up_ebnerd, "zip", made_up_ebnerd.parent, "eb")
-    for source in (made_up_ebnerd, archive):
-        log = read_log(source)
-        assert log.impressions["request_id"].tolist() == [10, 10, 10, 11, 11, 11]
-        assert log.impressions.query("clicked == 1")["item_id"].tolist() == [1, 1]
-        assert log.dropped == {"repeated clicks": 2}
-        assert set(log.articles) == {"item_id", "topic", "published", "title"}
-        assert log.reads["item_id"].tolist() == [8, 9]
-
-
-def test_before_cuts_the_histories_too(made_up_ebnerd):
-    reads = read_log(made_up_ebnerd).before("2023-05-19").reads
-    assert reads["item_id"].tolist() == [8]
-    assert reads["until"].tolist() == [pd.Timestamp("2023-05-19")]

@@ -34,6 +34,7 @@ class LogBuilder:
         self._vocabularies = {name: Vocabulary() for name in IDS}
         self._impressions: list[Columns] = []
         self._clicks: list[Columns] = []
+        self._elsewhere: list[Columns] = []
 
     def add_impressions(self, table: pd.DataFrame) -> None:
         table = self._name_anonymous(table)
@@ -47,21 +48,23 @@ class LogBuilder:
             clicked = rows.get("clicked", 1) == 1
             showings = {"item_id": rows["item_id"], "time": rows["time"], "clicked": clicked}
             self.catalogue.add_rows(table[attributes], pd.DataFrame(showings, table.index))
-        self.on_stage(
-            f"Reading the log: {sum(len(part['time']) for part in self._impressions):,} rows"
-        )
+        done = sum(len(part["time"]) for part in self._impressions)
+        self.on_stage(f"Reading the log: {done:,} rows")
 
     def add_clicks(self, table: pd.DataFrame) -> None:
         """Clicks apart from impressions: `item_id`, with `request_id` or `user_id` and `time`."""
         if "clicked" in table:
-            table = self.ledger.drop(
-                table, values.parse_clicks(table["clicked"]) == 0, "click rows with clicked = 0"
-            )
+            is_miss = values.parse_clicks(table["clicked"]) == 0
+            table = self.ledger.drop(table, is_miss, "click rows with clicked = 0")
         table = table.reindex(columns=[*IDS, "time", *MEASURES])
         if self.options.anonymous is not None:
             is_lost = self._is_anonymous(table["user_id"]) & table["request_id"].isna()
             values.refuse_where(is_lost, table["request_id"], "one, to place an anonymous click")
         self._clicks.append(self._parse(table))
+
+    def add_showings_elsewhere(self, table: pd.DataFrame) -> None:
+        """Rows that a filter left out. Their clicks must not go to a row that it kept."""
+        self._elsewhere.append(self._parse(table[list(REQUIRED)].dropna()))
 
     def build(self, name: str) -> Log:
         self.on_stage("Sorting the log")
@@ -87,7 +90,7 @@ class LogBuilder:
         pyarrow.default_memory_pool().release_unused()
         requests.arrange(rows, self.ledger)
         if self._clicks:
-            credit_clicks(rows, self._placed_clicks(places), self.ledger)
+            self._credit_clicks(rows, places)
         for key in rows.keys() & MEASURES:
             is_unclicked = rows["clicked"] == 0
             change = f"values of '{key}' were left out, as their rows have no click"
@@ -123,8 +126,8 @@ class LogBuilder:
         if "request_id" in table:
             request = values.as_text(table["request_id"][is_anonymous]).fillna("")
         else:
-            times = self._parse_column(table["time"][is_anonymous].dropna())
-            request = pd.Series(times.view("i8"), table["time"][is_anonymous].dropna().index)
+            times = table["time"][is_anonymous].dropna()
+            request = pd.Series(self._parse_column(times).view("i8"), times.index)
         named = ANONYMOUS + request.astype("str")
         return table.assign(user_id=values.as_text(table["user_id"]).mask(is_anonymous, named))
 
@@ -139,21 +142,10 @@ class LogBuilder:
             return self._vocabularies[name].encode(cells)
         if name == "time":
             return values.parse_times(cells, options.timezone, options.time_format).to_numpy()
+        filled = cells.dropna()
         if name == "clicked":
-            return (
-                values.parse_clicks(cells.dropna()).reindex(cells.index, fill_value=_GAP).to_numpy()
-            )
-        numbers = values.parse_numbers(cells)
-        if name == "position":
-            is_valid = numbers.between(0, requests.MAX_POSITION) & (numbers % 1 == 0)
-            expected = f"a whole number from 0 to {requests.MAX_POSITION}"
-        elif name == "propensity":
-            is_valid, expected = numbers.between(0, 1, inclusive="right"), "a number in (0, 1]"
-        else:
-            is_valid, expected = numbers.between(0, 1e12), "a number from 0"
-        values.refuse_where(
-            ~is_valid & cells.notna() & ~cells.isin(values.PLACEHOLDERS), cells, expected
-        )
+            return values.parse_clicks(filled).reindex(cells.index, fill_value=_GAP).to_numpy()
+        numbers = _parse_quantities(filled[~filled.isin(values.PLACEHOLDERS)]).reindex(cells.index)
         if name == "position":
             return numbers.fillna(_GAP).to_numpy(np.int16)
         if name == "read_time":
@@ -191,10 +183,26 @@ class LogBuilder:
             rows["position"] += 1
             self.assume("Positions count from 0: each was raised by 1.")
 
-    def _placed_clicks(self, places: dict[str, np.ndarray]) -> pd.DataFrame:
-        clicks = pd.DataFrame(_join(self._clicks))
+    def _credit_clicks(self, rows: Columns, places: dict[str, np.ndarray]) -> None:
+        clicks, elsewhere = _join(self._clicks), _join(self._elsewhere)
         clicks["has_request"] = (clicks["request_id"] >= 0) & ("request_id" in places)
-        return clicks.assign(**{key: place[clicks[key]] for key, place in places.items()})
+        for table in (clicks, elsewhere):
+            table |= {key: places[key][table[key]] for key in places.keys() & table.keys()}
+        credit_clicks(rows, pd.DataFrame(clicks), elsewhere, self.ledger)
+
+
+def _parse_quantities(cells: pd.Series) -> pd.Series:
+    numbers = values.parse_numbers(cells)
+    if cells.name == "position":
+        is_valid = numbers.between(0, requests.MAX_POSITION) & (numbers % 1 == 0)
+        expected = f"a whole number from 0 to {requests.MAX_POSITION}"
+    elif cells.name == "propensity":
+        is_valid, expected = numbers.between(0, 1, inclusive="right"), "a number in (0, 1]"
+    else:
+        is_valid, expected = numbers.between(0, 1e12), "a number from 0"
+        values.refuse_thousands(cells)
+    values.refuse_where(~is_valid, cells, expected)
+    return numbers
 
 
 def _join(parts: list[Columns]) -> Columns:

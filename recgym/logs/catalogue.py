@@ -20,7 +20,6 @@ class Catalogue:
         self.unused: list[str] = []
 
     def add_table(self, table: pd.DataFrame) -> None:
-        table = self.ledger.drop(table, table.isna().all(axis="columns"), "empty article rows")
         table = self.ledger.drop(table, table["item_id"].isna(), "articles without item_id")
         self.tables.append(self._parse(table).assign(item_id=values.as_text(table["item_id"])))
 

@@ -9,25 +9,23 @@ from recgym.logs.log import MEASURES
 from recgym.logs.requests import MAX_REQUEST_SPAN
 
 
-def credit_clicks(rows: Columns, clicks: pd.DataFrame, ledger: Ledger) -> None:
+def credit_clicks(rows: Columns, clicks: pd.DataFrame, elsewhere: Columns, ledger: Ledger) -> None:
     """Mark the row that each click belongs to. Ids are places, -1 for one that is in no row.
 
     A click that `has_request` belongs to that request. Any other belongs to the latest showing of
-    its article to its reader, if that was in the last 30 minutes.
+    its article to its reader in the last 30 minutes, which may be one of those `elsewhere`.
     """
-    known = clicks[clicks["item_id"] >= 0]
-    by_request, by_time = known[known["has_request"]], known[~known["has_request"]]
-    by_request = by_request.merge(
-        _showings(rows, by_request, "request_id")[["key", "row"]],
-        left_on=_pairs(by_request, "request_id"),
-        right_on="key",
-    )
+    by_request, by_time = clicks[clicks["has_request"]], clicks[~clicks["has_request"]]
+    by_request = by_request.assign(key=_pairs(by_request, "request_id"))
+    by_request = by_request.merge(_showings(rows, by_request, "request_id"), on="key")
+    by_time = by_time.assign(key=_pairs(by_time, "user_id")).dropna(subset="time")
+    showings = _showings(rows, by_time, "user_id")
+    if elsewhere:
+        others = _showings(elsewhere, by_time, "user_id").drop(columns="row")
+        showings = pd.concat([others, showings]).sort_values("time", kind="stable")
+    window = pd.Timedelta(MAX_REQUEST_SPAN)
     by_time = pd.merge_asof(
-        by_time.assign(key=_pairs(by_time, "user_id")).dropna(subset="time").sort_values("time"),
-        _showings(rows, by_time, "user_id"),
-        on="time",
-        by="key",
-        tolerance=pd.Timedelta(MAX_REQUEST_SPAN),
+        by_time.sort_values("time"), showings, "time", by="key", tolerance=window
     )
     matched = pd.concat([by_request, by_time.dropna(subset="row")]).astype({"row": int})
     if len(clicks) and matched.empty:
@@ -45,12 +43,12 @@ def credit_clicks(rows: Columns, clicks: pd.DataFrame, ledger: Ledger) -> None:
 
 
 def _pairs(table: Columns | pd.DataFrame, owner: str) -> np.ndarray:
-    """One number for each pair of an article and a request or reader."""
+    """One number for each pair of an article and a request or reader; negative if either is."""
     return np.asarray(table[owner], np.int64) << 32 | np.asarray(table["item_id"])
 
 
 def _showings(rows: Columns, clicks: pd.DataFrame, owner: str) -> pd.DataFrame:
-    """The rows that show a clicked pair, in time order."""
+    """The rows that show a clicked pair."""
     keys = _pairs(rows, owner)
-    found = np.flatnonzero(pd.Series(keys, copy=False).isin(_pairs(clicks, owner)))
+    found = np.flatnonzero(pd.Series(keys, copy=False).isin(clicks["key"]))
     return pd.DataFrame({"key": keys[found], "row": found, "time": rows["time"][found]})

@@ -76,11 +76,9 @@ def read_log(
     builder = LogBuilder(options, on_stage or (lambda stage: None))
     if options.articles:
         plain.read_articles(options.articles, builder)
-    if options.clicks:
-        plain.read_clicks(options.clicks, builder)
     if isinstance(options.path, pd.DataFrame):
-        plain.read(options.path, builder)
         with blame("DataFrame"):
+            plain.read(options.path, builder)
             return builder.build("DataFrame")
     path = Path(options.path).expanduser()
     with blame(path), unpacked(path) as content:

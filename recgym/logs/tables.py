@@ -1,6 +1,7 @@
 """A file or DataFrame as batches of rows, with the schema's column names."""
 
 import lzma
+import re
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -98,7 +99,10 @@ def _explain_failure(encoding: str | None) -> Iterator[None]:
         OSError,
         ValueError,
     ) as error:
-        reason = " ".join(str(error).split("Possible")[0].split())
+        # DuckDB's advice is on its own options, and the file that it names is a scratch copy.
+        reason = " ".join(
+            re.sub(r'(?s)Possible.*|Try auto.*| in file "[^"]*"', "", str(error)).split()
+        )
         raise RecgymError(f"cannot be read as a table. {reason:.300}") from None
 
 

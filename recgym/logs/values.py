@@ -81,7 +81,7 @@ def parse_ids(column: pd.Series) -> pd.Series:
 
 
 def parse_numbers(column: pd.Series) -> pd.Series:
-    """Floats, with NaN for anything else. No value in the schema needs a thousands separator."""
+    """Floats, with NaN for anything else. A comma is a decimal mark."""
     if is_numeric_dtype(column):
         return column.astype("float64")
     codes, spellings = pd.factorize(column.astype("str"))
@@ -89,6 +89,16 @@ def parse_numbers(column: pd.Series) -> pd.Series:
     numbers = pyarrow.array(text.where(text.str.fullmatch(_NUMBER))).cast("float64")
     numbers = np.append(numbers.to_numpy(zero_copy_only=False), np.nan)
     return pd.Series(numbers[codes], column.index, name=column.name)
+
+
+def refuse_thousands(column: pd.Series) -> None:
+    """1,234 may be either of two numbers, unless a value such as 12,5 shows the comma's use."""
+    if not is_numeric_dtype(column):
+        text = column.astype("str")
+        text = text[text.str.contains(",", regex=False)]
+        is_grouped = text.str.fullmatch(r"[1-9]\d{0,2},\d{3}")
+        expected = "a number with a decimal point, and no thousands separator"
+        refuse_where(is_grouped & is_grouped.all(), column, expected)
 
 
 def parse_clicks(column: pd.Series) -> pd.Series:

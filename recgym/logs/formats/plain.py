@@ -1,7 +1,7 @@
 """A site's own tables: impressions or events, and beside them clicks and articles."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -22,57 +22,62 @@ _EVENT_HEADERS = re.compile(r"(event|action|interaction)(_?(type|name))?|type")
 def read(source: pd.DataFrame | Path, builder: LogBuilder) -> None:
     options = builder.options
     files = [] if isinstance(source, pd.DataFrame) else table_files(source)
-    beside = [file for file in files if file.name.lower().startswith("articles.")]
-    for file in beside if len(beside) < len(files) else ():
+    files, article_files = _set_apart(files, "articles")
+    files, click_files = _set_apart(files, "clicks")
+    for file in () if options.articles else article_files:
         read_articles(Table(path=file), builder)
-        files.remove(file)
+    clicks = [options.clicks] if options.clicks else [Table(path=file) for file in click_files]
+    are_filtered = [_read_clicks(table, builder) for table in clicks]
 
     def add(batch: pd.DataFrame) -> None:
         wanted = [name for name in options.columns if name not in builder.mapped]
         required = [*REQUIRED, *wanted, *(["event"] if options.events else [])]
-        table = _select(batch, options.columns, required, options.where, "rows", builder)
-        table = builder.ledger.drop(table, table.isna().all(axis="columns"), "empty rows")
+        whole = _tidy(batch, options.columns, required, builder)
+        table = _filter(whole, options.columns, options.where, "rows", builder)
+        if options.where and not all(are_filtered):
+            builder.add_showings_elsewhere(whole.drop(index=table.index))
         if options.events:
             _add_events(table, builder)
             return
-        if "event" in options.columns or ("clicked" not in table and not options.clicks):
+        if "event" in options.columns or not ("clicked" in table or clicks):
             _refuse_unmapped_clicks(table)
         builder.add_impressions(table)
 
-    with blame("DataFrame" if isinstance(source, pd.DataFrame) else None):
-        _for_each_batch(source, files, options.columns, add, builder)
+    _for_each_batch(source, files, options.columns, add, builder)
 
 
 def read_articles(table: Table, builder: LogBuilder) -> None:
     def add(batch: pd.DataFrame) -> None:
         columns = _inherited_columns(batch, table, builder)
-        required = ["item_id", *table.columns]
-        builder.catalogue.add_table(
-            _select(batch, columns, required, table.where, "articles", builder)
-        )
+        articles = _tidy(batch, columns, ["item_id", *table.columns], builder)
+        builder.catalogue.add_table(_filter(articles, columns, table.where, "articles", builder))
 
     builder.on_stage("Reading the articles")
     _read_side_table(table, "the article table", add, builder)
 
 
-def read_clicks(table: Table, builder: LogBuilder) -> None:
+def _read_clicks(table: Table, builder: LogBuilder) -> bool:
+    """Says whether a filter applied: the table's own, or the log's if it has those columns."""
+    where = dict(table.where)
+
     def add(batch: pd.DataFrame) -> None:
-        columns = _inherited_columns(batch, table, builder)
-        headers = {plain_name(header) for header in batch}
-        # Else a click on another page could be credited to a showing on this one.
-        where = {
-            name: kept
-            for name, kept in builder.options.where.items()
-            if plain_name(name) in headers
-        }
-        has_request = "request_id" in {*columns, *headers}
-        required = [*(["item_id"] if has_request else REQUIRED), *table.columns]
-        clicks = _select(batch, columns, required, table.where or where, "clicks", builder)
-        builder.add_clicks(builder.ledger.drop(clicks, clicks.isna().all(axis=1), "empty rows"))
+        columns, headers = _inherited_columns(batch, table, builder), set(map(plain_name, batch))
+        if not where and headers >= set(map(plain_name, builder.options.where)):
+            where.update(builder.options.where)
+        required = ["item_id"] if "request_id" in {*columns, *headers} else REQUIRED
+        clicks = _tidy(batch, columns, [*required, *table.columns], builder)
+        builder.add_clicks(_filter(clicks, columns, where, "clicks", builder))
 
     builder.on_stage("Reading the clicks")
-    builder.add_clicks(pd.DataFrame())  # so that a table with no rows means that nobody clicked
     _read_side_table(table, "the click table", add, builder)
+    return bool(where)
+
+
+def _set_apart(files: list[Path], name: str) -> tuple[list[Path], list[Path]]:
+    """In a folder, files whose names start with `name` are a side table, unless all do."""
+    side = [file for file in files if file.name.lower().startswith(name)]
+    others = [file for file in files if not file.name.lower().startswith(name)]
+    return (others, side) if others else (files, [])
 
 
 def _read_side_table(
@@ -93,24 +98,26 @@ def _for_each_batch(
     add: Callable[[pd.DataFrame], None],
     builder: LogBuilder,
 ) -> None:
+    rows, expected = 0, [*SCHEMA, *columns.values()]
     if isinstance(source, pd.DataFrame):
-        source = tables.with_row_numbers(source)
-        for first in range(0, max(1, len(source)), tables.BATCH_ROWS):
-            add(source.iloc[first : first + tables.BATCH_ROWS])
-        return
+        rows, table = len(source), tables.with_row_numbers(source)
+        for first in range(0, rows, tables.BATCH_ROWS):
+            add(table.iloc[first : first + tables.BATCH_ROWS])
     for file in files:
         part = file.relative_to(source)
         # A warehouse keeps a partition's value in its folder's name, such as page=front.
         partition = dict(folder.split("=", 1) for folder in part.parts[:-1] if "=" in folder)
         with blame(part if file != source else None):
-            expected = [*SCHEMA, *columns.values()]
             for batch in tables.read_batches(file, builder.options.encoding, expected):
                 add(batch.assign(**partition))
+                rows += len(batch)
+    if not rows:
+        raise RecgymError("it is empty: it has no rows.")
 
 
 def _inherited_columns(batch: pd.DataFrame, table: Table, builder: LogBuilder) -> dict[str, str]:
     """A side table's own column names, and the log's where it has those too."""
-    headers = {plain_name(header) for header in batch}
+    headers = set(map(plain_name, batch))
     shared = {
         ours: theirs
         for ours, theirs in builder.options.columns.items()
@@ -120,26 +127,30 @@ def _inherited_columns(batch: pd.DataFrame, table: Table, builder: LogBuilder) -
     return shared | table.columns
 
 
-def _select(
-    batch: pd.DataFrame,
+def _tidy(
+    batch: pd.DataFrame, columns: Mapping[str, str], required: list[str], builder: LogBuilder
+) -> pd.DataFrame:
+    table = tidy(batch, columns, required)
+    for name in table.columns.intersection(SCHEMA):
+        values.refuse_where(is_nested(table[name]), table[name], "one value, not a list")
+    return builder.ledger.drop(table, table.isna().all(axis="columns"), "empty rows")
+
+
+def _filter(
+    table: pd.DataFrame,
     columns: Mapping[str, str],
-    required: Iterable[str],
     where: Mapping[str, list[str]],
     noun: str,
     builder: LogBuilder,
 ) -> pd.DataFrame:
-    """The rows that pass the filter, under the schema's names."""
-    table = tidy(batch, columns, required)
     renames = {plain_name(theirs): ours for ours, theirs in columns.items()}
     for header, kept in where.items():
         name = renames.get(plain_name(header), plain_name(header))
         if name not in table:
-            raise RecgymError(f"there is no column '{header}' to filter. {suggest(header, batch)}")
+            raise RecgymError(f"there is no column '{header}' to filter. {suggest(header, table)}")
         is_other = ~values.as_cells(table[name]).isin(kept)
         table = builder.ledger.drop(table, is_other, f"{noun} with another {header}")
         table = table if name in SCHEMA else table.drop(columns=name)
-    for name in table.columns.intersection(SCHEMA):
-        values.refuse_where(is_nested(table[name]), table[name], "one value, not a list")
     return table
 
 
