@@ -13,7 +13,7 @@ class RecgymError(ValueError):
 
 def suggest(name: object, choices: Iterable[object]) -> str:
     """A sentence that offers the choice nearest to a wrong name, or else all of them."""
-    names = [str(choice) for choice in choices]
+    names = [f"{choice!s:.100}" for choice in choices]
     nearest = get_close_matches(str(name), names, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
 

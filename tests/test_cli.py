@@ -4,8 +4,10 @@ import sys
 
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 import recgym
+from recgym.cli import app
 
 
 def command(folder, line):
@@ -59,3 +61,19 @@ def test_a_mistake_gives_one_line_and_leaves_earlier_output(tmp_path, line, mess
     assert message in result.stderr
     assert len(result.stderr.splitlines()) == 1
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
+
+
+def test_every_command_has_help():
+    names = [[], *([command.callback.__name__] for command in app.registered_commands)]
+    assert ["inspect"] in names
+    for name in names:
+        result = CliRunner().invoke(app, [*name, "--help"])
+        assert (result.exit_code, "Usage" in result.output) == (0, True)
+
+
+def test_inspect_lists_what_was_dropped_and_changed(tmp_path):
+    rows = ["1,5,2026-01-01,0", "1,5,2026-01-01,0", "1,,2026-01-01,1"]
+    (tmp_path / "log.csv").write_text("\n".join(["user_id,item_id,time,position", *rows]))
+    output = command(tmp_path, "inspect log.csv").stdout
+    for text in ("1 rows without item_id", "1 repeats within a request", "Positions count from 0"):
+        assert text in output

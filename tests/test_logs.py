@@ -69,6 +69,7 @@ SAVED_FORMS = {
     "words": table().assign(clicked=["yes", "No", "FALSE", "true", "0.0"]).to_csv(index=False),
     "float ids": table().astype({"user_id": float}).to_csv(index=False),
     "from zero": table().eval("position = position - 1").to_csv(index=False),
+    "pasted together": CLEAN.replace("\n3,", f"\n{CLEAN.splitlines()[0]}\n3,"),
     "blank for no click": table().assign(clicked=[1, None, None, 1, None]).to_csv(index=False),
     "day first": with_times(lambda times: times.dt.strftime("%d.%m.%Y %H:%M:%S")),
     "month first": with_times(lambda times: times.dt.strftime("%m/%d/%Y %H:%M:%S")),
@@ -112,9 +113,17 @@ def test_containers_give_the_same_log(tmp_path):
         archive.writestr("export/articles.csv", table()[["item_id", "topic", "title"]].to_csv())
         archive.writestr("export/README.txt", "March")
         archive.writestr("__MACOSX/export/._shown.csv", "")
-    assert len(list(tmp_path.iterdir())) == 10
+    table().to_parquet(tmp_path / "0000_part_00")
+    assert len(list(tmp_path.iterdir())) == 11
     for source in tmp_path.iterdir():
         assert_is_clean(read_log(source))
+
+
+@pytest.mark.parametrize("backend", ["pyarrow", "numpy_nullable"])
+def test_other_dataframe_types_give_the_same_log(backend):
+    rows = table().astype({"time": "datetime64[ns, UTC]"})
+    assert_is_clean(read_log(rows.convert_dtypes(dtype_backend=backend)))
+    assert_is_clean(read_log(rows.astype("category").set_index("user_id")))
 
 
 def test_parts_must_have_the_same_columns(tmp_path):
@@ -159,7 +168,7 @@ def test_batches_report_progress_and_count_rows_from_the_top(tmp_path, monkeypat
     monkeypatch.setattr(tables, "BATCH_ROWS", 2)
     stages = []
     assert_is_clean(read_text(tmp_path, CLEAN, on_stage=stages.append))
-    assert stages[-3:] == ["Reading the log: 3 rows", "Reading the log: 5 rows", "Sorting the log"]
+    assert {"Reading the log: 3 rows", "Reading the log: 5 rows", "Sorting the log"} < set(stages)
     with pytest.raises(RecgymError, match="'x' in data row 5"):
         read_text(tmp_path, CLEAN.replace("21:05:00,0", "21:05:00,x"))
     monkeypatch.setattr(tables, "MAX_ROWS", 4)
@@ -177,6 +186,12 @@ def test_a_description_names_columns_articles_and_format(tmp_path):
         "time_format: '%d/%m/%Y %H:%M:%S'\nencoding: cp1252\n"
     )
     assert_is_clean(read_log(tmp_path / "log.yaml"))
+
+
+def test_an_open_quote_far_into_the_file_swallows_no_rows(tmp_path):
+    rows = "1,1,2026-01-01,a\n" * 30_000
+    with pytest.raises(RecgymError, match="quote"):
+        read_text(tmp_path, f'user_id,item_id,time,title\n{rows}1,2,2026-01-02,"b\n{rows}')
 
 
 def test_a_quote_far_into_the_file_is_honoured(tmp_path):
@@ -287,6 +302,8 @@ def test_before_is_strict_and_knows_the_time_zone():
         (CLEAN.replace(":00,0,2", ":00,0,"), {}, "'position' is empty in 1 of 5 rows"),
         (table().assign(read_time="1,234").to_csv(), {}, "no thousands separator"),
         (CLEAN.replace("5002", '"[1, 2]"'), {}, "not a list"),
+        (CLEAN.replace("Rain", '"Rain').replace('again"', "again"), {}, "quote"),
+        (CLEAN.replace("2026-03-15 21:05:00", "now"), {}, "'time' holds 'now'"),
         (CLEAN, {"time_format": "%s"}, "cannot be read as time_format"),
         (table().eval("topic = topic.where(clicked == 1)").to_csv(), {}, "give the clicks away"),
     ],

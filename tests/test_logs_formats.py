@@ -154,6 +154,7 @@ def read_real(name):
 def test_real_globo():
     summary = read_real("globo/clicks.zip").summary()
     assert (summary["clicks"], summary["users"], summary["dropped"]) == (2_073_175, 272_733, {})
+    assert summary["requests"] == 2_073_160
     assert "725,540 visits" in summary["assumed"][0]
 
 
@@ -168,7 +169,7 @@ def test_real_ebnerd_spans():
 
 def test_real_mind():
     log = read_real("mind_sample")
-    counts = {"requests": 5000, "impressions": 189_359, "clicks": 7542}
+    counts = {"users": 4637, "requests": 5000, "impressions": 189_359, "clicks": 7542}
     assert log.summary().items() >= counts.items()
     assert log.articles["title"].count() + log.dropped["articles never shown"] == 2000
 
@@ -187,5 +188,6 @@ def test_real_open_bandit():
 
 def test_real_movielens():
     log = read_real("ml-100k")
+    assert log.summary()["users"] == 943
     assert log.impressions["rating"].between(1, 5).sum() == 100_000
     assert log.articles[["title", "topic"]].notna().all(axis=None)

@@ -1,12 +1,16 @@
 """Exports that need a description: separate tables, filters, events and anonymous readers."""
 
 import io
+import re
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import yaml
 
 from recgym import RecgymError, read_log
+from recgym.logs.options import Description
 
 SHOWN = """\
 page_view,uid,story,ts,surface
@@ -151,3 +155,13 @@ def test_event_types_must_all_be_mapped():
 def test_a_bad_description_names_its_cause(options, message):
     with pytest.raises(RecgymError, match=message):
         read_log(frame(SHOWN), columns=COLUMNS, **options)
+
+
+def test_the_docs_name_every_key_and_their_descriptions_are_valid():
+    page = (Path(__file__).parents[1] / "docs" / "logs.md").read_text(encoding="utf-8")
+    assert [key for key in Description.model_fields if f"| `{key}` |" not in page] == []
+    export, events = (
+        Description.parse(yaml.safe_load(block), "docs")
+        for block in re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    )
+    assert (export.anonymous, events.events["clicked"]) == (["0"], ["click", "like"])

@@ -142,10 +142,10 @@ class LogBuilder:
             return self._vocabularies[name].encode(cells)
         if name == "time":
             return values.parse_times(cells, options.timezone, options.time_format).to_numpy()
-        filled = cells.dropna()
+        filled = values.blank_placeholders(cells).dropna()
         if name == "clicked":
             return values.parse_clicks(filled).reindex(cells.index, fill_value=_GAP).to_numpy()
-        numbers = _parse_quantities(filled[~filled.isin(values.PLACEHOLDERS)]).reindex(cells.index)
+        numbers = _parse_quantities(filled).reindex(cells.index)
         if name == "position":
             return numbers.fillna(_GAP).to_numpy(np.int16)
         if name == "read_time":

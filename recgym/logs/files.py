@@ -34,7 +34,9 @@ _KINDS = {
 
 
 def kind_of(path: Path) -> str | None:
-    """`text`, `json` or `parquet`, if the name says which."""
+    """`text`, `json` or `parquet`, if it is clear. Warehouses may give Parquet no suffix."""
+    if starts_with(path, b"PAR1"):
+        return "parquet"
     name = Path(path.stem) if path.suffix.lower() in _CODECS else path
     return _KINDS.get(name.suffix.lower())
 
@@ -47,11 +49,17 @@ def find_files(path: Path, *patterns: str) -> list[Path]:
     return sorted(next(filter(None, found), []))
 
 
+def files_under(folder: Path) -> list[Path]:
+    return (
+        [file for file in find_files(folder, "**/*") if file.is_file()] if folder.is_dir() else []
+    )
+
+
 def table_files(path: Path) -> list[Path]:
     """A file, or the parts of a table in a folder."""
     if not path.is_dir():
         return [path]
-    files = [file for file in find_files(path, "**/*") if file.is_file()]
+    files = files_under(path)
     tables = files if len(files) == 1 else list(filter(kind_of, files))
     if not tables:
         raise RecgymError("found no public log here, and no CSV, TSV, JSON Lines or Parquet file.")

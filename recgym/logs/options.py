@@ -72,6 +72,11 @@ class Description(Table):
             return []
         return None if str(given).lower() in ("false", "no") else given
 
+    @field_validator("events", mode="before")
+    @classmethod
+    def _match_roles(cls, given: Any) -> Any:
+        return plain_keys(given) if isinstance(given, Mapping) else given
+
     @field_validator("events")
     @classmethod
     def _check_events(cls, events: dict[str, list[str]]) -> dict[str, list[str]]:

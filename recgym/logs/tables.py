@@ -22,6 +22,8 @@ MAX_ROWS = 1_000_000_000
 BATCH_ROWS = 1_000_000
 _MAX_TITLE_ROWS = 20
 _HEAD_CHARACTERS = 65_536
+_END = "\N{END OF TRANSMISSION}"
+_OPEN_QUOTE = "its rows cannot be split into cells. Is a quote left open?"
 _AS_TYPED: dict[str, Any] = {
     "header": False,
     "all_varchar": True,
@@ -101,7 +103,9 @@ def _explain_failure(encoding: str | None) -> Iterator[None]:
     ) as error:
         # DuckDB's advice is on its own options, and the file that it names is a scratch copy.
         reason = " ".join(
-            re.sub(r'(?s)Possible.*|Try auto.*| in file "[^"]*"', "", str(error)).split()
+            re.sub(
+                r'(?s)Possible.*|Try auto.*|Original Line:[^\n]*| in file "[^"]*"', "", str(error)
+            ).split()
         )
         raise RecgymError(f"cannot be read as a table. {reason:.300}") from None
 
@@ -124,6 +128,8 @@ def _read_text(
 ) -> Iterator[pd.DataFrame]:
     with tempfile.TemporaryDirectory() as scratch, duckdb.connect() as database:
         database.execute("set enable_progress_bar = false")  # it would draw on standard output
+        # Unchecked, it keeps all that it has read in memory, and spills to the working folder.
+        database.execute("set memory_limit = '512MB'; set temp_directory = ''")
         copy_as_utf8(path, copy := Path(scratch, "table"), encoding)
         with copy.open(encoding="utf-8") as file:
             head = file.read(_HEAD_CHARACTERS)
@@ -134,11 +140,23 @@ def _read_text(
             result = database.read_json(str(copy), columns=dict.fromkeys(keys, "varchar"))
             yield from (batch.to_pandas() for batch in result.to_arrow_reader(rows))
             return
+        with copy.open("a", encoding="utf-8", newline="") as file:
+            file.write(f"\n{_END}\n")
         # In tab-separated text a quote is a character, and must not swallow the rows after it.
         quote = "" if head.count("\t") >= max(1, head.count("\n")) else '"'
         result = database.read_csv(str(copy), quotechar=quote, escapechar=quote, **_AS_TYPED)
-        batches = (batch.to_pandas() for batch in result.to_arrow_reader(rows))
+        batches = _until_end(batch.to_pandas() for batch in result.to_arrow_reader(rows))
         yield from _under_header(batches if quote else map(_unquote, batches), expected)
+
+
+def _until_end(batches: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+    """DuckDB stops without a word at a quote that never closes, so a last line marks the end."""
+    for cells in batches:
+        if cells.iloc[-1, 0] == _END:
+            yield cells.iloc[:-1]
+            return
+        yield cells
+    raise RecgymError(_OPEN_QUOTE)
 
 
 def _under_header(batches: Iterable[pd.DataFrame], expected: set[str]) -> Iterator[pd.DataFrame]:
@@ -147,6 +165,8 @@ def _under_header(batches: Iterable[pd.DataFrame], expected: set[str]) -> Iterat
         if header is None:
             top = cells.head(_MAX_TITLE_ROWS).map(plain_name).isin(expected).sum(axis=1).idxmax()
             header, cells = cells.loc[top], cells.loc[top + 1 :].reset_index(drop=True)
+            if header.count() == 1 and re.search("[,;\t|]", header.dropna().iloc[0]):
+                raise RecgymError(_OPEN_QUOTE)
         beyond = cells.loc[:, header.last_valid_index() :].iloc[:, 1:].notna().any(axis=1)
         if beyond.any():
             row = first + beyond.idxmax() + 1

@@ -8,7 +8,12 @@ from datetime import datetime
 import numpy as np
 import pandas as pd
 import pyarrow
-from pandas.api.types import is_datetime64_any_dtype, is_integer_dtype, is_numeric_dtype
+from pandas.api.types import (
+    is_datetime64_any_dtype,
+    is_integer_dtype,
+    is_numeric_dtype,
+    is_string_dtype,
+)
 from pandas.tseries.api import guess_datetime_format
 
 from recgym.errors import RecgymError
@@ -17,7 +22,7 @@ TIME_DTYPE = "datetime64[us]"
 PLACEHOLDERS = ("NA", "N/A", "n/a", "#N/A", "NaN", "nan", "None", "<NA>")
 _NOT_IDS = {
     r"\d(?:[.,]\d+)?[eE]\+\d+": "an id, but a spreadsheet rounded it",
-    r"\[.*\]": "one value, not a list",
+    r'\[.*\]|\{".*\}': "one value, not a list",
 }
 _NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
 _CLICK_WORDS = {"true": 1, "yes": 1, "t": 1, "y": 1, "false": 0, "no": 0, "f": 0, "n": 0}
@@ -35,6 +40,11 @@ def refuse_where(is_bad: pd.Series, column: pd.Series, expected: str) -> None:
         )
 
 
+def blank_placeholders(column: pd.Series) -> pd.Series:
+    """Where no word is a value, one such as N/A means that the value is missing."""
+    return column.mask(column.isin(PLACEHOLDERS)) if is_string_dtype(column.dtype) else column
+
+
 def spell_ids(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Each row's code, or -1, and each code's id as text. `7` is `7.0`, but not `007`."""
     if column.dtype.kind == "f":  # what pandas makes of an integer column with a gap
@@ -44,11 +54,16 @@ def spell_ids(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     if is_integer_dtype(column):
         return codes, pd.Index(pyarrow.array(spellings).cast("large_string"), "str")
     spellings = spellings.astype("str")
-    if not spellings.str.contains(r"[.+[]").any():
+    if not spellings.str.contains(r"[.+[{]").any():
         return _merge_spellings(codes, spellings)
     for pattern, expected in _NOT_IDS.items():
         refuse_where(column.isin(spellings[spellings.str.fullmatch(pattern)]), column, expected)
-    return _merge_spellings(codes, spellings.str.replace(r"^(-?\d+)\.0+$", r"\1", regex=True))
+    return _merge_spellings(codes, _without_zero_fraction(spellings))
+
+
+def _without_zero_fraction(text: pd.Series | pd.Index) -> pd.Series | pd.Index:
+    is_whole = text.str.fullmatch(r"-?\d+\.0+")
+    return text.where(~is_whole, text.str.rstrip("0").str.rstrip(".")) if is_whole.any() else text
 
 
 def _merge_spellings(codes: np.ndarray, spellings: pd.Index) -> tuple[np.ndarray, pd.Index]:
@@ -161,13 +176,14 @@ def _parse_if_unambiguous(spellings: pd.Series, timezone: str, failed: pd.Series
 
 
 def _parse_spellings(spellings: pd.Series, timezone: str, time_format: str | None) -> pd.Series:
-    text = spellings.astype("str").str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+    text = _without_zero_fraction(spellings.astype("str"))
     times = pd.Series(pd.NaT, index=text.index, dtype=TIME_DTYPE)
     if time_format:
         has_zone = pd.Series("%z" in time_format.lower(), index=text.index)
         is_epoch = pd.Series(False, index=text.index)
     else:
-        text = text.str.replace(r"\s*UTC$", "Z", regex=True)
+        text = text.str.replace(" UTC", "Z").str.replace("UTC", "Z")
+        text = text.where(text.str.match(r"\d{4}"))  # pandas would take "now" for ISO 8601
         has_zone = text.str.contains(_ENDS_IN_ZONE)
         numbers = parse_numbers(spellings)
         is_compact_date = text.str.fullmatch(r"(?:19|20)\d\d(?:[01]\d[0-3]\d(?:\d\d){0,3})?")

@@ -9,7 +9,7 @@ import pandas as pd
 from recgym.errors import RecgymError, suggest
 from recgym.logs import tables, values
 from recgym.logs.builder import LogBuilder
-from recgym.logs.files import table_files, unpacked
+from recgym.logs.files import files_under, table_files, unpacked
 from recgym.logs.log import REQUIRED, SCHEMA
 from recgym.logs.options import Table
 from recgym.logs.tables import blame, is_nested, tidy
@@ -22,6 +22,8 @@ _EVENT_HEADERS = re.compile(r"(event|action|interaction)(_?(type|name))?|type")
 def read(source: pd.DataFrame | Path, builder: LogBuilder) -> None:
     options = builder.options
     files = [] if isinstance(source, pd.DataFrame) else table_files(source)
+    if files and (others := {*files_under(source)} - {*files}):
+        builder.assume(f"{len(others):,} files were not read, such as {min(others).name}.")
     files, article_files = _set_apart(files, "articles")
     files, click_files = _set_apart(files, "clicks")
     for file in () if options.articles else article_files:
@@ -133,6 +135,12 @@ def _tidy(
     table = tidy(batch, columns, required)
     for name in table.columns.intersection(SCHEMA):
         values.refuse_where(is_nested(table[name]), table[name], "one value, not a list")
+    for name in table.columns.intersection(["time", "published"]):
+        table[name] = values.blank_placeholders(table[name])
+    if table["item_id"].dtype == "str":  # as where exports were pasted end to end
+        header = str(batch.columns[table.columns.get_loc("item_id")]).strip()
+        is_header = table["item_id"] == header
+        table = builder.ledger.drop(table, is_header, "repeated headers")
     return builder.ledger.drop(table, table.isna().all(axis="columns"), "empty rows")
 
 
