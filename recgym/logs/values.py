@@ -53,22 +53,18 @@ def spell_ids(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     codes, spellings = pd.factorize(column)
     if is_integer_dtype(column):
         return codes, pd.Index(pyarrow.array(spellings).cast("large_string"), "str")
-    spellings = spellings.astype("str")
-    if not spellings.str.contains(r"[.+[{]").any():
-        return _merge_spellings(codes, spellings)
+    text = spellings.astype("str")
+    if column.dtype == "str" and not text.str.contains(r"[.+[{]").any():
+        return codes, text
     for pattern, expected in _NOT_IDS.items():
-        refuse_where(column.isin(spellings[spellings.str.fullmatch(pattern)]), column, expected)
-    return _merge_spellings(codes, _without_zero_fraction(spellings))
+        refuse_where(column.isin(spellings[text.str.fullmatch(pattern)]), column, expected)
+    merged, distinct = pd.factorize(_without_zero_fraction(text))
+    return np.append(merged, -1)[codes], distinct
 
 
 def _without_zero_fraction(text: pd.Series | pd.Index) -> pd.Series | pd.Index:
     is_whole = text.str.fullmatch(r"-?\d+\.0+")
     return text.where(~is_whole, text.str.rstrip("0").str.rstrip(".")) if is_whole.any() else text
-
-
-def _merge_spellings(codes: np.ndarray, spellings: pd.Index) -> tuple[np.ndarray, pd.Index]:
-    merged, distinct = pd.factorize(spellings)
-    return np.append(merged, -1)[codes], distinct
 
 
 def as_text(column: pd.Series) -> pd.Series:
