@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,8 +33,11 @@ def kernel(function: Function) -> Function:
     """
     folder, users_folder = _cache_folder(), numba.config.CACHE_DIR
     numba.config.CACHE_DIR = folder
+    compile_with = partial(numba.njit, function, nogil=True, error_model="numpy", _nrt=False)
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function)
+        return compile_with(cache=True)
+    except RuntimeError:  # no folder can be written, as in a locked-down container
+        return compile_with(cache=False)
     finally:
         numba.config.CACHE_DIR = users_folder
 

@@ -82,7 +82,7 @@ def load(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]
     if not (folder / f"{kind}.json").is_file():
         raise RecgymError(f"{folder} holds no saved {kind}: there is no {kind}.json in it.")
     manifest = _read_manifest(folder, kind)
-    if manifest.pop("manifest_sha256", _checksum_of(manifest)) != _checksum_of(manifest):
+    if manifest.pop("manifest_sha256", None) != _checksum_of(manifest):
         raise RecgymError(f"{folder / kind}.json is altered: its checksum does not match.")
     path = _arrays_path(folder, kind, manifest["sha256"])
     if not path.is_file():

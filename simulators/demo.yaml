@@ -26,20 +26,23 @@ articles:
   editor_skill: 0.2
   editor_noise: 0.5
   exposure_half_life: 2.5h
+  bounce: 0.2
 readers:
   population: 5000
-  taste_spread: 0.7
   visits_per_day: 2
   visits_spread: 0.7
   past_clicks: 40
 parameters:
-  base_utility: -2.9
+  base_utility: -2.62
   position_decay: 0.5
   extra_clicks: 0.1
   times_seen: -0.9
   seen_this_visit: -0.4
   already_read: -2.0
   topic_recently_shown: -0.5
+  appetite_spread: 0.3
+  taste_spread: 0.7
+  taste_turnover: 120
   leave_after_click: [0.1]
   leave_after_skip: [0.18]
   request_gap: 45
@@ -47,6 +50,7 @@ parameters:
   daily_rhythm: [0.3, 0.15, 0.1, 0.1, 0.3, 0.9, 1.5, 1.5, 1.3, 1.2, 1.2, 1.2,
                  1.2, 1.2, 1.2, 1.3, 1.3, 1.2, 1.3, 1.4, 1.5, 1.3, 0.9, 0.5]
   churn: 0.002
-  disappointment: 0.5
+  new_readers: 0.005
+  disappointment: 0.4
   logged_policy: {topic_share: 1.0, already_read: -1.0}
   background_readers: 1000

@@ -9,7 +9,7 @@ from recgym import RecgymError
 from recgym.agents.memory import ReplayMemory
 from recgym.agents.schedule import Schedule
 from recgym.config import built_in_recipes
-from recgym.features.columns import allocate
+from recgym.features.columns import ACTIVENESS_COLUMN, allocate
 
 every_recipe = pytest.mark.parametrize("name", built_in_recipes("agent"))
 
@@ -62,7 +62,7 @@ def test_a_schedule_fires_once_per_period():
 
 def remember(memory, reader, time, activeness=0.0):
     observation = allocate(1, 1)._asdict()
-    observation["reader"][0, -1] = activeness
+    observation["reader"][0, ACTIVENESS_COLUMN] = activeness
     nothing = np.zeros((1, 1), int)
     memory.add(observation, nothing, nothing, np.array([reader]), np.array([time]))
 
@@ -113,7 +113,7 @@ def test_targets_are_double_q_with_activeness(demo):
     with torch.no_grad():
         selected = agent.network(batch.following).argmax(1)
         future = agent.target(batch.following)[torch.arange(200), selected].numpy()
-    later = batch.returned * (0.05 * batch.following["reader"][:, -1] + 0.4 * future)
+    later = batch.returned * (0.05 * batch.following["reader"][:, ACTIVENESS_COLUMN] + 0.4 * future)
     assert 0 < batch.returned.mean() < 1
     assert agent.targets(batch).numpy() == pytest.approx(batch.clicked + later[:, None], abs=1e-5)
 

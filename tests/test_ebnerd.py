@@ -33,7 +33,7 @@ def test_counts(log):
 
 
 def test_later_clicks_are_predicted(world, log):
-    assert auc_after_the_split(world, log) >= 0.76
+    assert auc_after_the_split(world, log) >= 0.785
 
 
 def test_redrawn_clicks_are_not(world, log):
@@ -53,5 +53,6 @@ def test_later_rows_change_no_prediction(world, log, moment):
 
 def test_what_the_log_cannot_tell_is_assumed(world):
     assumed = {row["name"] for row in world.describe() if row["source"] == "assumed"}
-    assert assumed >= {"click_share", "position_decay", "churn", "taste"}
-    assert world.background(world.end).click_share == pytest.approx(0.3, abs=0.01)
+    assert assumed >= {"click_share", "position_decay", "churn", "candidates"}
+    requests = world.simulate_log(readers=1000, duration="4d").groupby("request_id")
+    assert requests["clicked"].any().mean() == pytest.approx(0.3, abs=0.03)

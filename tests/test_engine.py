@@ -8,10 +8,9 @@ from helpers import SMALL_WORLD
 
 import recgym
 from recgym.config import DAY
-from recgym.features.articles import TICK, TICKS_PER_DAY
 from recgym.simulators import choice, engine, news, visits
 from recgym.simulators.fitting.choice import log_likelihood
-from recgym.simulators.parameters import Parameters, cumulative_rhythm
+from recgym.simulators.parameters import Parameters
 
 WEIGHTS = np.array([0.9, 0.0, 0.3, 0.05])
 LAWS = Parameters(extra_clicks=0.8).to_laws()[0]
@@ -62,8 +61,8 @@ def test_slates_are_a_stable_sort(count):
 def test_candidates_are_distinct_and_follow_exposure():
     exposure = np.array([100, 4, 3, 2, 1], np.float32)
     articles, zeros = np.arange(1, 6, dtype=np.int32), np.zeros(6, np.int32)
-    timeline = news.Timeline(0, np.array([0, 5]), articles, exposure, exposure, zeros, zeros, zeros)
-    offer = news.News(0, timeline.offsets, timeline.to_stories(), news.make_lottery(timeline, 3))
+    columns = {"article": articles, "exposure": exposure, "born": zeros, "topic": zeros}
+    offer = news.Timeline.of(0, np.array([0, 5]), **columns).to_news(3)
     drawn = np.zeros((20_000, 4), np.int32)
     assert {news.draw_candidates(offer, 0.0, key, row) for key, row in enumerate(drawn)} == {3}
     assert (np.diff(np.sort(drawn[:, :3]), axis=1) > 0).all()
@@ -76,32 +75,22 @@ def test_a_crowded_tick_is_thinned_without_losing_its_exposure():
     rng = np.random.default_rng(0)
     exposure = rng.lognormal(size=20_000)
     total = exposure.sum()
-    rows = news.arrange(np.zeros(20_000, int), exposure, rng)
+    rows = news.arrange(np.zeros(20_000, int), exposure, rng.random(20_000))
     assert len(set(rows)) == news.MAX_LIVE_ARTICLES
     assert exposure[rows].sum() == pytest.approx(total, rel=0.1)
 
 
-def test_news_goes_on_past_the_timeline_with_new_articles_of_the_same_ages():
-    timeline = recgym.load_simulator(SMALL_WORLD).timeline
-    longer = timeline.until(timeline.end_tick + 5 * TICKS_PER_DAY)
-    is_later = longer.ticks >= timeline.end_tick
-    assert longer.article[is_later].min() >= len(timeline.born)
-    age = longer.ticks * float(TICK) - longer.born[longer.article]
-    assert 0 <= age[is_later].min() < age[is_later].max() <= DAY
-    assert np.array_equal(longer.article[~is_later], timeline.article)
-
-
 def test_a_longer_background_starts_with_the_shorter_one():
     world = recgym.load_simulator(SMALL_WORLD | {"name": "uncached"})
-    short = world.background(world.end + DAY).stories
-    long = world.background(world.end + 6 * DAY).stories
+    short = world.background(world.end + DAY).news(50).stories
+    long = world.background(world.end + 6 * DAY).news(50).stories
     assert len(long) > len(short)
     assert long[: len(short)].tobytes() == short.tobytes()
 
 
 def test_rhythm_time_can_be_undone(demo):
-    rhythm = cumulative_rhythm(demo.parameters.daily_rhythm)
-    for time in demo.start + np.linspace(0, 2 * DAY, 101):
+    rhythm = Parameters(daily_rhythm=demo.parameters.daily_rhythm, weekly_rhythm=range(1, 8)).rhythm
+    for time in demo.start + np.linspace(0, 9 * DAY, 501):
         warped = visits.to_rhythm_time(rhythm, time)
         assert visits.from_rhythm_time(rhythm, warped) == pytest.approx(time, abs=1e-3)
 

@@ -27,7 +27,12 @@ def test_hand_worked_metrics():
     for time, readers, articles, clicks in steps:
         info = {"requests": 2, "request_time": [time], "readers": np.array(readers)}
         board.record(
-            info | {"slate_articles": np.array(articles), "slate_clicks": np.array(clicks)}
+            info
+            | {
+                "slate_articles": np.array(articles),
+                "slate_clicks": np.array(clicks),
+                "positions": np.count_nonzero(articles),
+            }
         )
     second = 1 / np.log2(3)
     assert board.metrics(np.array([0.2, 0.4])) == pytest.approx(

@@ -84,7 +84,7 @@ def test_later_events_change_no_feature(demo, demo_log):
 
 def show(profile, time, article=1, clicked=0):
     slate = np.array([article], np.int32), np.array([1], np.int32), np.array([clicked], np.int8)
-    readers.record_request(profile, float(time), *slate)
+    readers.record_request(profile, float(time), *slate, np.zeros(1, np.uint16))
 
 
 def test_articles_that_share_a_memory_slot_are_not_confused():

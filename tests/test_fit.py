@@ -9,7 +9,9 @@ from recgym import RecgymError
 from recgym.features.articles import TICK
 from recgym.features.events import to_datetimes
 from recgym.simulators import choice, engine
+from recgym.simulators.evidence import logged_choices
 from recgym.simulators.parameters import TABLES, Parameters
+from recgym.simulators.prediction import gather_evidence
 
 
 def sources(world):
@@ -26,6 +28,12 @@ def test_a_fit_recovers_the_known_truth(demo, fitted):
     assert found.leave_after_skip[0] == pytest.approx(truth.leave_after_skip[0], abs=0.02)
     assert found.request_gap == pytest.approx(truth.request_gap, rel=0.05)
     assert found.churn < 0.01
+    assert found.taste_spread == pytest.approx(truth.taste_spread, abs=0.12)
+    assert found.appetite_spread == pytest.approx(truth.appetite_spread, abs=0.12)
+    assert found.disappointment == pytest.approx(truth.disappointment, abs=0.1)
+    assert found.read_time == pytest.approx(truth.read_time, rel=0.05)
+    assert found.bounce_aversion == found.monotony_aversion == 0
+    assert fitted.timeline.bounce.mean() == pytest.approx(0.2, abs=0.02)
     assert np.corrcoef(found.daily_rhythm, truth.daily_rhythm)[0, 1] > 0.95
     rates = [np.median(world.population["return_rate"]) for world in (demo, fitted)]
     assert rates[1] == pytest.approx(rates[0], rel=0.2)
@@ -86,17 +94,12 @@ def test_an_outage_does_not_pass_for_absent_readers(demo, demo_table):
 
 
 def test_a_position_that_never_varies_stays_assumed_and_calibrated(demo_table):
-    top = demo_table[demo_table["position"] == 1]
+    top = demo_table[demo_table["position"] == 1].drop(columns="propensity")
     world = recgym.fit(top)
     assert sources(world)["position_decay"] == "assumed"
     assert world.predict(top)["probability"].mean() == pytest.approx(
         top["clicked"].mean(), rel=0.05
     )
-
-
-def test_a_standing_catalogue_stays_past_the_logs_end():
-    timeline = recgym.fit(thin_log(hours=72)).timeline
-    assert len(set(timeline.until(timeline.end_tick + 2000).article)) == 12
 
 
 def engine_probabilities(laws, utilities):
@@ -130,34 +133,49 @@ def test_predict_equals_the_live_engine_in_a_synthetic_world(demo):
 
 
 def test_predict_equals_the_engine_in_a_fitted_world(demo_log, fitted):
-    """Walk a blank engine reader through one logged reader's requests."""
-    events, timeline, laws = fitted.events, fitted.timeline, fitted.parameters.to_laws()
-    predicted = fitted.predict(demo_log)["probability"].to_numpy()
-    crowd, stories = engine.new_crowd(laws, fitted.population, 1, 1, 50), timeline.to_stories()
+    """Walk a blank engine reader through one logged reader's requests, with the inferred taste."""
+    evidence, _ = gather_evidence(fitted, demo_log.before("2026-01-12"))
+    events, laws, news = evidence.events, fitted.laws, fitted.timeline.to_news(50)
     requests = np.flatnonzero(events.reader == np.bincount(events.reader).argmax())
-    for request in requests:
+    terms = evidence.terms(logged_choices(events, requests))
+    taste = terms.infer_taste(laws, evidence.utilities(laws, fitted.appeal_network, terms), False)
+    predicted = fitted.predict(demo_log)["probability"].to_numpy()
+    crowd = engine.new_crowd(laws, np.zeros(1, engine.MEMBER), 1, 1, 50)
+    scratch = crowd.scratch[0]
+    for number, request in enumerate(requests):
         time, shown = events.time[request], slice(*events.offsets[request : request + 2])
-        tick = int(time // TICK) - timeline.first_tick
-        live = stories[slice(*timeline.offsets[tick : tick + 2])]
-        slate = [live[live["article"] == article][0] for article in events.article[shown]]
-        crowd.minds["time"] = time
-        utilities = [engine.story_utility(crowd, 0, story, crowd.scratch[0]) for story in slate]
-        assert predicted[shown] == pytest.approx(engine_probabilities(laws[0], utilities), rel=1e-9)
-        articles = events.article[shown]
-        feedback = articles, events.topic[articles], events.clicked[shown]
-        engine.record_request(crowd.profiles[0], time, *feedback)
+        articles, topics = events.article[shown], events.topic[events.article[shown]]
+        if number % 20 == 1:
+            earlier = evidence.terms(logged_choices(events, requests[:number])).affinities
+            affinity = earlier.per_trait(fitted.trait_model.weights)[0]
+            crowd.population["affinity"][0, : len(affinity)] = affinity
+            crowd.minds["time"] = time
+            engine.set_mood(crowd, 0, scratch)
+            scratch["taste"][topics] = taste.taste[slice(*terms.walk.offsets[number:][:2])]
+            start, stop = news.offsets[int(time // TICK) - news.first_tick :][:2]
+            live = list(news.stories["article"][start:stop])
+            rows = [start + live.index(article) for article in articles]
+            utilities = [engine.story_utility(crowd, news, 0, row, scratch) for row in rows]
+            expected = engine_probabilities(laws[0], utilities)
+            assert predicted[shown] == pytest.approx(expected, rel=1e-4)
+        feedback = events.clicked[shown], events.read_time[shown]
+        engine.record_request(crowd.profiles[0], time, articles, topics, *feedback)
     assert len(requests) > 100
+    assert np.ptp(taste.taste) > 0.5
 
 
 def test_every_parameter_is_marked(demo, fitted):
     assert set(sources(demo).values()) == {"assumed"}
-    assert set(sources(fitted)) == {*TABLES, *Parameters.model_fields} - {"click_share"}
+    assert set(sources(fitted)) == {*TABLES, *Parameters.model_fields} - {
+        "click_share",
+        "exposure_exponent",
+    }
     assert sources(fitted)["position_decay"] == sources(fitted)["taste"] == "fitted"
-    assert sources(fitted)["disappointment"] == sources(fitted)["candidates"] == "assumed"
+    assert sources(fitted)["background_readers"] == sources(fitted)["taste_turnover"] == "assumed"
 
 
 def test_a_log_of_clicked_requests_is_calibrated_to_the_assumed_share(demo_log):
-    rows = demo_log.before("2026-01-09").impressions.drop(columns="position")
+    rows = demo_log.before("2026-01-09").impressions.drop(columns=["position", "propensity"])
     rows = rows[rows.groupby("request_id")["clicked"].transform("any")]
     world = recgym.fit(rows, assume={"click_share": 0.2, "already_read": -5})
     simulated = world.simulate_log(readers=500, duration="4d")
@@ -167,7 +185,14 @@ def test_a_log_of_clicked_requests_is_calibrated_to_the_assumed_share(demo_log):
         rows["clicked"].sum(), rel=0.03
     )
     assert world.parameters.already_read == -5
-    for name in ("click_share", "base_utility", "position_decay", "taste", "already_read"):
+    for name in (
+        "click_share",
+        "base_utility",
+        "position_decay",
+        "taste",
+        "already_read",
+        "disappointment",
+    ):
         assert sources(world)[name] == "assumed"
 
 
@@ -201,13 +226,13 @@ def test_a_seed_fixes_the_fit():
 @pytest.mark.parametrize(
     ("log", "options", "message"),
     [
-        (thin_log().drop(columns="clicked"), {}, "every row is a click"),
+        (thin_log(99).drop(columns="clicked")[::30], {}, "too few of them"),
         (thin_log().assign(clicked=0), {}, "has 0 clicks"),
         (thin_log(hours=99).eval("time = time - time % 86400"), {}, "no time of day"),
         (thin_log().assign(time=lambda rows: rows["time"] + rows.index % 3 / 99), {}, "request_id"),
         (thin_log(hours=0.5), {}, "less than an hour"),
         (thin_log(), {"assume": {"chrun": 0.1}}, "Did you mean 'churn'"),
-        (thin_log(), {"assume": {"click_share": 0.1}}, "base_utility for any other"),
+        (thin_log(), {"assume": {"click_share": 0.1}}, "only if, the log kept only"),
         (thin_log(), {"seed": -1}, "seed"),
     ],
 )

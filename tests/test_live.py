@@ -6,7 +6,7 @@ from helpers import SMALL_WORLD, run_site
 
 from recgym import RecgymError
 from recgym.features.articles import TICK
-from recgym.features.columns import COLUMNS
+from recgym.features.columns import ACTIVENESS_COLUMN, COLUMNS
 
 
 def newest(observation):
@@ -66,7 +66,9 @@ def test_an_agents_exposure_reaches_the_counters_but_not_appeal():
         def act(observation):
             truth = site.true_utilities()
             for row, reader in enumerate(site._site.waiting):
-                if observation["reader"][row, -1] == np.float32(0.82):  # a first request
+                if observation["reader"][row, ACTIVENESS_COLUMN] == np.float32(
+                    0.82
+                ):  # a first request
                     shown = observation["article"][row, :, COLUMNS["article"].index("shown_1h")]
                     features[reader] = observation["candidates"][row], shown, truth[row]
             return sign * (observation["candidates"] % 2)

@@ -7,8 +7,8 @@ import numpy as np
 from recgym.agents.base import Observation
 from recgym.compiled import kernel
 from recgym.features.columns import ACTIVENESS_COLUMN, PER_CANDIDATE, Observations, allocate
-from recgym.features.events import Events, offsets_of
-from recgym.features.replay import Queries, replay, rows_of
+from recgym.features.events import Events, offsets_of, rows_of
+from recgym.features.replay import Queries, replay
 
 _UNKNOWN = -1
 

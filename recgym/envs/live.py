@@ -15,8 +15,7 @@ from recgym.features.columns import ACTIVENESS_COLUMN, allocate
 from recgym.features.events import format_time, to_seconds
 from recgym.simulators import Simulator, SimulatorLike, load_simulator
 from recgym.simulators.engine import new_slates
-from recgym.simulators.site import Site
-from recgym.simulators.world import MAX_READERS
+from recgym.simulators.site import MAX_READERS, Site, count_newcomers
 
 
 class SiteSettings(Feed):
@@ -73,18 +72,20 @@ class RecNewsLiveEnv(gym.Env):
     | Key | Shape | Content |
     |---|---|---|
     | `clicks`, `requests` | | Their numbers in this step |
+    | `positions` | | How many articles the step's slates could have shown |
     | `readers` | (batch,) | Who was served in each row; -1 for padding |
     | `request_time`, `activeness` | (batch,) | When each asked, and their score on arrival |
     | `slate`, `slate_articles` | (batch, slate) | Each position's candidate and article |
-    | `slate_clicks` | (batch, slate) | 1 or 0 |
+    | `slate_clicks`, `slate_read_time` | (batch, slate) | 1 or 0, and the seconds spent reading |
     | `waiting` | (batch,) | Whose request each row of the new observation is; also from `reset` |
     | `time` | | The site's clock, in seconds since 1970; also from `reset` |
     | `elapsed` | | Seconds by which the clock moved |
 
     ## Start and end
 
-    The clock starts at `start`, by default where the world's log ends. The run is `truncated` when
-    no request is left within `duration`, and never `terminated`.
+    The clock starts at `start`, by default where the world's log ends. The site begins with
+    `readers` readers; newcomers get the numbers after theirs. The run is `truncated` when no
+    request is left within `duration`, and never `terminated`.
 
     ## Arguments
 
@@ -95,7 +96,7 @@ class RecNewsLiveEnv(gym.Env):
     >>> site = gym.make("RecNewsLive-v0", readers=100, duration="1h")
     >>> observation, info = site.reset(seed=0)
     >>> observation["article"].shape
-    (16, 50, 12)
+    (16, 50, 13)
     >>> start, truncated = info["time"], False
     >>> while not truncated:
     ...     observation, reward, _, truncated, info = site.step(site.action_space.sample())
@@ -117,6 +118,7 @@ class RecNewsLiveEnv(gym.Env):
         self.simulator = load_simulator(simulator)
         self.start = feed.start_time(self.simulator)
         self.end = self.start + feed.duration
+        count_newcomers(self.simulator, feed.readers, self.start, self.end)
         self.timeline = self.simulator.background(self.end).timeline
         self.single_observation_space = feed.observation_space()
         self.single_action_space = feed.action_space()
@@ -158,12 +160,14 @@ class RecNewsLiveEnv(gym.Env):
         self._served = {
             "clicks": clicks,
             "requests": len(readers),
+            "positions": self._positions,
             "readers": self._pad(readers, -1),
             "request_time": request_time,
             "activeness": self._activeness,
             "slate": slates.places,
             "slate_articles": slates.articles,
             "slate_clicks": slates.clicked,
+            "slate_read_time": slates.read_time,
             "elapsed": site.time - earlier,
         }
         self._is_running = len(site.waiting) > 0
@@ -193,6 +197,8 @@ class RecNewsLiveEnv(gym.Env):
         observed = allocate(self._rows, self.settings.num_candidates)
         self._site.present(observed)
         self._activeness = observed.reader[:, ACTIVENESS_COLUMN].astype(np.float64)
+        candidates = self._site.crowd.minds["candidates"][self._site.waiting]
+        self._positions = int(np.minimum(candidates, self.settings.slate_size).sum())
         info = {"waiting": self._pad(self._site.waiting, -1), "time": self._site.time}
         return self.settings.pack(observed), info
 

@@ -29,7 +29,9 @@ def render_feed(
             lines.append(f"{position:3}. (empty)")
             continue
         name = item_ids[article] if article < len(item_ids) else f"#{article}"
-        topic = ["", *world.topics][timeline.topic[article]]
+        topic = ["", *world.topics][
+            timeline.topic[article] * (time >= timeline.topic_from[article])
+        ]
         age = max(0.0, time - timeline.born[article]) / HOUR
         line = f"{position:3}. {name:<12} {topic:<16} {age:5.1f} h old{'  <- clicked' * click}"
         lines.append("".join(filter(str.isprintable, line)))

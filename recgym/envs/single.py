@@ -42,9 +42,9 @@ class RecNewsEnv(gym.Env):
 
     | Key | Shape | Content |
     |---|---|---|
-    | `reader` | (7,) | Clicks over five spans, click rate, activeness |
+    | `reader` | (9,) | Clicks over five spans, click rate, activeness, bounces, monotony |
     | `context` | (6,) | Time of day, weekend, time away, requests and clicks in this visit |
-    | `article` | (N, 12) | Age; exposure, clicks and lift over windows up to a day |
+    | `article` | (N, 13) | Age; exposure, clicks and lift over windows up to a day; bounces |
     | `pair` | (N, 6) | Times seen, already read, the reader's record with the topic |
     | `history`, `history_topics` | (10,) | The latest clicked articles, newest last; 0 is padding |
     | `candidates`, `topics` | (N,) | Article and topic indices; topic 0 is unknown |
@@ -73,12 +73,14 @@ class RecNewsEnv(gym.Env):
     ## Info
 
     `clicks` (their number), `activeness`, `slate` (the place of the candidate in each position, -1
-    if empty), `slate_clicks` (1 or 0 per position) and `elapsed` (seconds to the next request).
+    if empty), `slate_clicks` (1 or 0 per position), `slate_read_time` (seconds spent on each click)
+    and `elapsed` (seconds to the next request).
 
     ## Start and end
 
-    An episode starts with a random reader's visit at a random time. It is `terminated` when the
-    reader leaves for good, and `truncated` when `horizon` has passed.
+    An episode starts with a random reader's visit at a random time; some readers are new to the
+    site. It is `terminated` when the reader leaves for good, and `truncated` when `horizon` has
+    passed.
 
     ## Arguments
 
@@ -90,7 +92,7 @@ class RecNewsEnv(gym.Env):
     >>> env = gym.make("RecNews-v0", slate_size=3, action="slate")
     >>> observation, _ = env.reset(seed=0)
     >>> observation["article"].shape
-    (50, 12)
+    (50, 13)
     >>> *_, info = env.step([7, 7, 2])
     >>> info["slate"].tolist()
     [7, -1, 2]
@@ -143,6 +145,7 @@ class RecNewsEnv(gym.Env):
             "elapsed": elapsed,
             "slate": slates.places[0].copy(),
             "slate_clicks": slates.clicked[0].copy(),
+            "slate_read_time": slates.read_time[0].copy(),
         }
         return self._observation(), reward, terminated, truncated, info
 
@@ -152,7 +155,7 @@ class RecNewsEnv(gym.Env):
         if self._episodes.state["steps"][0] == 0:
             return NOTHING_SERVED
         time = self._episodes.crowd.profiles["last_time"][0]
-        _, articles, clicked = self._slates
+        _, articles, clicked, _ = self._slates
         return render_feed(self.simulator, "The reader", time, articles[0], clicked[0])
 
     def true_utilities(self) -> np.ndarray:

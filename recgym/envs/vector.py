@@ -113,7 +113,11 @@ class RecNewsVectorEnv(VectorEnv):
             state[name].copy() for name in ("reward", "terminated", "truncated")
         )
         values = {name: state[name].copy() for name in ("clicks", "activeness", "elapsed")}
-        values |= {"slate": slates.places, "slate_clicks": slates.clicked}
+        values |= {
+            "slate": slates.places,
+            "slate_clicks": slates.clicked,
+            "slate_read_time": slates.read_time,
+        }
         info = _with_masks(values, is_real)
         if mode is AutoresetMode.SAME_STEP and (ended := terminated | truncated).any():
             info = self._restart(ended, observed, values)
@@ -122,7 +126,7 @@ class RecNewsVectorEnv(VectorEnv):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        times, (_, articles, clicked) = self._episodes.crowd.profiles["last_time"], self._slates
+        times, (_, articles, clicked, _) = self._episodes.crowd.profiles["last_time"], self._slates
         return tuple(
             render_feed(self.simulator, f"Reader {row}", times[row], articles[row], clicked[row])
             if steps

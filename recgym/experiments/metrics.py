@@ -9,8 +9,8 @@ import numpy as np
 from recgym.compiled import kernel
 
 METRICS = {
-    "ctr": "Clicks divided by articles shown.",
-    "clicks_per_reader": "Clicks divided by the site's readers, those who never came included.",
+    "ctr": "Clicks divided by articles shown. A position that the agent left empty counts as one.",
+    "clicks_per_reader": "Clicks divided by all the site's readers, even those who never came.",
     "requests_per_reader": "Requests divided by the site's readers.",
     "dcg": "The mean over requests of the sum of 1 / log2(1 + position) over their clicks.",
     "ndcg": "DCG divided by its best for as many clicks, averaged over requests with a click.",
@@ -36,12 +36,15 @@ class Scoreboard:
         """Add a step of `RecNewsLive-v0`."""
         if served := info["requests"]:
             index = int((info["request_time"][0] - self._start) // self._interval)
+            totals = self._totals[min(max(index, 0), len(self._totals) - 1)]
+            # Otherwise a slate of one article, alone at the top, would have the best CTR of all.
+            totals[_SHOWN] += info["positions"]
             _record(
                 info["readers"][:served],
                 info["slate_articles"],
                 info["slate_clicks"],
                 self._content,
-                self._totals[min(max(index, 0), len(self._totals) - 1)],
+                totals,
                 self._content_sums,
                 self._content_counts,
             )
@@ -83,7 +86,6 @@ def _record(
     for row, reader in enumerate(readers):
         clicks, gain, best_gain = 0, 0.0, 0.0
         for position, article in enumerate(articles[row]):
-            totals[_SHOWN] += article > 0
             if clicked[row, position]:
                 gain += 1 / math.log2(2 + position)
                 best_gain += 1 / math.log2(2 + clicks)

@@ -1,20 +1,17 @@
 """One self-contained HTML page about a run."""
 
-import base64
-import io
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 import yaml
 
-from recgym import __version__
 from recgym.agents.base import AgentSettings
-from recgym.config import DAY, HOUR, format_duration
+from recgym.config import DAY, HOUR
 from recgym.experiments import statistics
 from recgym.experiments.metrics import METRICS
+from recgym.experiments.pages import COLOURS, plot, render_page
 from recgym.experiments.scenario import Scenario
 from recgym.features.events import format_time
 from recgym.simulators import Simulator
@@ -22,8 +19,6 @@ from recgym.simulators import Simulator
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's palette, which stays distinct under colour blindness.
-_COLOURS = ("#777777", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9")
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -45,15 +40,10 @@ class Comparison:
 
 def render_report(comparison: Comparison) -> str:
     scenario, world, results = comparison.scenario, comparison.world, comparison.results
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    templates.filters |= {"duration": format_duration, "value": _format_value}
     baseline = comparison.agents[0].name
     gains = {name: curve - comparison.curves[baseline] for name, curve in comparison.curves.items()}
-    return templates.get_template("report.html.jinja").render(
+    return render_page(
+        "report.html.jinja",
         scenario=scenario,
         world=world,
         start=format_time(comparison.start, "m"),
@@ -70,35 +60,16 @@ def render_report(comparison: Comparison) -> str:
         settings=yaml.safe_dump(
             comparison.resolved_scenario(), sort_keys=False, allow_unicode=True
         ),
-        version=__version__,
     )
 
 
-def _format_value(value: Any) -> str:
-    if isinstance(value, dict):
-        return ", ".join(f"{name} {value[name]:.2g}" for name in value if value[name])
-    if isinstance(value, list):
-        return ", ".join(f"{number:.2g}" for number in value)
-    return "(a table)" if value is None else f"{value:.4g}"
-
-
 def _plot_curves(curves: dict[str, np.ndarray], scenario: Scenario, label: str) -> str:
-    """An SVG data URI: as an image, nothing in it can run."""
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    style = {"svg.hashsalt": "recgym", "svg.fonttype": "none", "text.parse_math": False}
-    with matplotlib.rc_context(style):  # type: ignore[arg-type]
-        figure = Figure(figsize=(7, 3.8), layout="constrained")
-        axes = figure.subplots()
+    def draw(axes: "Axes") -> None:
         lines = [_draw(axes, curve, scenario, index) for index, curve in enumerate(curves.values())]
         axes.set_ylabel(label)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-        figure.legend(lines, list(curves), loc="outside upper center", ncols=4, frameon=False)
-        image = io.BytesIO()
-        figure.savefig(image, format="svg", metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
+        axes.figure.legend(lines, list(curves), loc="outside upper center", ncols=4, frameon=False)
+
+    return plot(draw, (7, 3.8))
 
 
 def _draw(axes: "Axes", curve: np.ndarray, scenario: Scenario, index: int) -> Any:
@@ -106,9 +77,9 @@ def _draw(axes: "Axes", curve: np.ndarray, scenario: Scenario, index: int) -> An
     edges = np.minimum(np.arange(curve.shape[1] + 1) * scenario.curve_interval, scenario.duration)
     middles = (edges[:-1] + edges[1:]) / 2 / unit
     mean, margin = 100 * np.array([statistics.estimate(point) for point in curve.T]).T
-    dashes, colour = divmod(index, len(_COLOURS))
+    dashes, colour = divmod(index, len(COLOURS))
     axes.set(xlabel=f"{name} since the agents took over", xlim=(0, edges[-1] / unit))
     axes.fill_between(
-        middles, mean - margin, mean + margin, color=_COLOURS[colour], alpha=0.18, lw=0
+        middles, mean - margin, mean + margin, color=COLOURS[colour], alpha=0.18, lw=0
     )
-    return axes.plot(middles, mean, _DASHES[dashes % 4], color=_COLOURS[colour], marker=".")[0]
+    return axes.plot(middles, mean, _DASHES[dashes % 4], color=COLOURS[colour], marker=".")[0]

@@ -110,8 +110,8 @@ def serve(
     handover = site.start + protocol.warm_up
     interval = protocol.curve_interval
     points = math.ceil(protocol.duration / interval)
-    board = Scoreboard(protocol.env.readers, site.timeline.content, handover, interval, points)
     observation, info = site.reset(seed=seed)
+    board = Scoreboard(len(site.activeness()), site.timeline.content, handover, interval, points)
     is_over = False
     while not is_over:
         is_measured = info["time"] >= handover

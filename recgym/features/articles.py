@@ -14,26 +14,28 @@ from recgym.config import DAY, HOUR, MINUTE
 TICK = 5 * MINUTE
 TICKS_PER_DAY = DAY // TICK
 WINDOW_TICKS = (1, 3, 12, 72, 288)  # 5 min, 15 min, 1 h, 6 h, 24 h
-SHOWN, CLICKS, CHANCE = range(3)
+SHOWN, CLICKS, CHANCE, BOUNCES = range(4)
 """`CHANCE` is the clicks an article would have had if each slate's clicks fell evenly on it."""
 
-TALLY = np.dtype([("tick", "i4"), ("article", "i4"), ("counts", "f4", 3)])
+TALLY = np.dtype([("tick", "i4"), ("article", "i4"), ("counts", "f4", 4)])
 """Counts for one article in one tick. A tally is an array of these in tick order."""
 
 
 class Counters(NamedTuple):
-    counts: np.ndarray  # (articles, windows, 3); row 0, which is no article, holds the site's total
+    counts: (
+        np.ndarray
+    )  # (articles, windows, kinds); row 0, which is no article, holds the site's total
     cursors: np.ndarray  # (windows + 1,) tally entries that have left each window, then entered
 
 
-def new_counters(num_articles: int) -> Counters:
-    windows = len(WINDOW_TICKS)
-    return Counters(np.zeros((num_articles, windows, 3)), np.zeros(windows + 1, np.int64))
+def new_counters(num_articles: int, tally: np.ndarray) -> Counters:
+    windows, kinds = len(WINDOW_TICKS), tally["counts"].shape[1]
+    return Counters(np.zeros((num_articles, windows, kinds)), np.zeros(windows + 1, np.int64))
 
 
 @kernel
 def _count(counts: np.ndarray, entry: np.record, window: int, sign: float) -> None:
-    for kind in range(3):
+    for kind in range(len(entry.counts)):
         counts[entry.article, window, kind] += sign * entry.counts[kind]
         counts[0, window, kind] += sign * entry.counts[kind]
 
@@ -75,12 +77,18 @@ def log_lift(counts: np.ndarray, article: int, window: int) -> float:
 
 
 @kernel
+def log_age(born: float, tick: int) -> float:
+    return math.log(np.float32(1 + max(0.0, tick * TICK - born) / HOUR)) / 2
+
+
+@kernel
 def observe_article(
     counts: np.ndarray, article: int, born: float, tick: int, out: np.ndarray
 ) -> None:
-    out[0] = math.log(np.float32(1 + max(0.0, tick * TICK - born) / HOUR)) / 2
+    out[0] = log_age(born, tick)
     for window in range(1, 5):
         out[window] = log_share(counts, article, window, SHOWN)
         out[4 + window] = log_share(counts, article, window, CLICKS)
     for window in range(2, 5):
         out[7 + window] = log_lift(counts, article, window)
+    out[12] = counts[article, 4, BOUNCES] / (counts[article, 4, CLICKS] + 1)

@@ -18,6 +18,8 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "clicks_ever",
         "click_rate",
         "activeness",
+        "bounce_rate",
+        "monotony",
     ),
     "context": ("hour_sin", "hour_cos", "weekend", "idle", "visit_requests", "visit_clicks"),
     "article": (
@@ -33,6 +35,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
         "lift_1h",
         "lift_6h",
         "lift_24h",
+        "bounce_rate",
     ),
     "pair": (
         "times_seen",
@@ -44,6 +47,7 @@ COLUMNS: dict[str, tuple[str, ...]] = {
     ),
 }
 READER_WIDTH, CONTEXT_WIDTH, ARTICLE_WIDTH, PAIR_WIDTH = map(len, COLUMNS.values())
+VISIT_CLICKS_COLUMN = COLUMNS["context"].index("visit_clicks")
 ACTIVENESS_COLUMN = COLUMNS["reader"].index("activeness")
 
 

@@ -14,6 +14,8 @@ from recgym.features.columns import HISTORY_LENGTH, NUM_TOPICS, Observations
 
 VISIT_GAP = 30 * MINUTE  # a pause this long ends a visit
 CLICK_TIME_CONSTANTS = (float(HOUR), 6.0 * HOUR, float(DAY), 7.0 * DAY)
+BOUNCE_SECONDS = 10  # a read this short or shorter is a bounce
+BOUNCE_RECENCY = 0.2  # the latest click's weight in `bounce_rate`
 TOPIC_RECENCY = 0.3  # the latest slate's weight in `topic_recently_shown`
 
 # DRN's S0, Sa and lambda0 (Zheng et al. 2018, section 4.4).
@@ -39,6 +41,8 @@ PROFILE = np.dtype(
         ("visit_clicks", "i4"),
         ("clicks", "f4"),
         ("shown", "f4"),
+        ("bounce_rate", "f4"),
+        ("monotony", "f4"),
         ("decayed_clicks", "f4", len(CLICK_TIME_CONSTANTS)),
         ("history", "i4", HISTORY_LENGTH),
         ("history_topics", "i4", HISTORY_LENGTH),
@@ -79,8 +83,20 @@ def activeness_on_return(profile: Profile, time: float) -> float:
 
 
 @kernel
+def is_bounce(read_time: int) -> bool:
+    """A read time is in whole seconds, rounded up; 0 stands for none, or unknown."""
+    return 0 < read_time <= BOUNCE_SECONDS
+
+
+@kernel
 def _squash(count: float) -> float:
     return math.log(np.float32(1.0 + count)) / 2
+
+
+@kernel
+def visit_depth(profile: Profile, time: float) -> float:
+    """The feature `visit_clicks`."""
+    return _squash(profile.visit_clicks * (visit_number(profile, time) == profile.visits))
 
 
 @kernel
@@ -93,6 +109,8 @@ def observe_reader(profile: Profile, time: float, out: Observations, row: int) -
     out.reader[row, 4] = _squash(profile.clicks)
     out.reader[row, 5] = 10 * (profile.clicks + 1) / (profile.shown + 30)
     out.reader[row, 6] = activeness_on_return(profile, time)
+    out.reader[row, 7] = profile.bounce_rate
+    out.reader[row, 8] = profile.monotony
 
     day = math.floor(time / DAY)
     angle = np.float32(2 * math.pi * (time / DAY - day))
@@ -102,7 +120,7 @@ def observe_reader(profile: Profile, time: float, out: Observations, row: int) -
     out.context[row, 2] = (day + 3) % 7 >= 5  # day 0 was a Thursday
     out.context[row, 3] = _squash(idle / HOUR)
     out.context[row, 4] = _squash(profile.visit_requests * continues_visit)
-    out.context[row, 5] = _squash(profile.visit_clicks * continues_visit)
+    out.context[row, 5] = visit_depth(profile, time)
 
     for place in range(HISTORY_LENGTH):
         out.history[row, place] = profile.history[place]
@@ -133,7 +151,12 @@ def observe_pair(profile: Profile, visit: int, article: int, topic: int, out: np
 
 @kernel
 def record_request(
-    profile: Profile, time: float, articles: np.ndarray, topics: np.ndarray, clicked: np.ndarray
+    profile: Profile,
+    time: float,
+    articles: np.ndarray,
+    topics: np.ndarray,
+    clicked: np.ndarray,
+    read_time: np.ndarray,
 ) -> int:
     """Remember a slate, and return its number of clicks. Article 0 is an empty place."""
     shown = clicks = 0
@@ -157,6 +180,7 @@ def record_request(
         # Cut to zero before the value turns denormal, which would slow every later use of it.
         faded = profile.topic_recently_shown[topic] * np.float32(1 - TOPIC_RECENCY)
         profile.topic_recently_shown[topic] = faded if faded > np.float32(1e-6) else np.float32(0)
+    profile.monotony *= (1 - TOPIC_RECENCY) ** 2
 
     for place in range(len(articles)):
         article, topic = articles[place], topics[place]
@@ -173,7 +197,13 @@ def record_request(
         if topic > 0:
             profile.topic_shown[topic] += 1
             profile.topic_clicks[topic] += clicked[place]
-            profile.topic_recently_shown[topic] += TOPIC_RECENCY / shown
+            # Monotony is the sum of the squared shares, and follows each change to one.
+            gain = TOPIC_RECENCY / shown
+            profile.monotony += gain * (2 * profile.topic_recently_shown[topic] + gain)
+            profile.topic_recently_shown[topic] += gain
+        if read_time[place]:
+            surprise = is_bounce(read_time[place]) - profile.bounce_rate
+            profile.bounce_rate += BOUNCE_RECENCY * surprise
         if clicked[place]:
             for older in range(HISTORY_LENGTH - 1):
                 profile.history[older] = profile.history[older + 1]

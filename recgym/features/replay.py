@@ -7,7 +7,7 @@ import numpy as np
 from recgym.compiled import kernel
 from recgym.features.articles import TICK, Counters, new_counters, observe_article, slide_to
 from recgym.features.columns import PER_CANDIDATE, Observations, allocate
-from recgym.features.events import Events, offsets_of
+from recgym.features.events import Events, offsets_of, rows_of
 from recgym.features.readers import (
     PROFILE,
     observe_pair,
@@ -24,11 +24,9 @@ class Queries(NamedTuple):
     offsets: np.ndarray  # (queries + 1,) into `articles`
     articles: np.ndarray  # (rows,)
 
-
-def rows_of(offsets: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """The concatenated ranges `offsets[g]:offsets[g + 1]` of the given groups."""
-    sizes = offsets[groups + 1] - offsets[groups]
-    return np.repeat(offsets[groups] - offsets_of(sizes)[:-1], sizes) + np.arange(sizes.sum())
+    def spread(self, values: np.ndarray) -> np.ndarray:
+        """(rows,) from `values` (the log's requests,)."""
+        return np.repeat(values[self.requests], np.diff(self.offsets))
 
 
 def shown_in(events: Events, requests: np.ndarray) -> Queries:
@@ -37,7 +35,7 @@ def shown_in(events: Events, requests: np.ndarray) -> Queries:
 
 
 def replay(events: Events, queries: Queries) -> tuple[Observations, np.ndarray]:
-    """Ragged observations, and every reader's profile at the end of the log.
+    """Ragged observations, and the queried readers' profiles at the end of the log.
 
     The per-candidate groups have one row per queried article, and the others one per query.
     """
@@ -45,14 +43,19 @@ def replay(events: Events, queries: Queries) -> tuple[Observations, np.ndarray]:
     out = allocate(len(queries.requests), 0)._replace(
         **{group: getattr(per_row, group) for group in PER_CANDIDATE}
     )
-    out.candidates[0], out.topics[0] = queries.articles, events.topic[queries.articles]
+    times = queries.spread(events.time)
+    out.candidates[0], out.topics[0] = queries.articles, events.topics_at(queries.articles, times)
     out.mask[0] = 1
+    # Other readers are skipped, so the pages of their profiles are never touched.
     profiles = np.zeros(len(events.user_ids), PROFILE)
-    shown = events.offsets, events.article, events.topic[events.article], events.clicked
-    _replay_readers(events.time, events.reader, *shown, queries, profiles, out)
-    ticks = np.repeat(events.time[queries.requests] // TICK, np.diff(queries.offsets))
-    counters = new_counters(len(events.born))
-    _replay_articles(counters, events.tally(), events.born, ticks.astype(np.int64), out)
+    relevant = np.flatnonzero(np.isin(events.reader, events.reader[queries.requests]))
+    own = events.select(relevant)
+    topics = own.topics_at(own.article, np.repeat(own.time, own.sizes))
+    shown = own.offsets, own.article, topics, own.clicked, own.read_time
+    asked = queries._replace(requests=np.searchsorted(relevant, queries.requests))
+    _replay_readers(own.time, own.reader, *shown, asked, profiles, out)
+    counters = new_counters(len(events.born), events.tally)
+    _replay_articles(counters, events.tally, events.born, (times // TICK).astype(np.int64), out)
     return out._replace(**{group: getattr(out, group)[0] for group in PER_CANDIDATE}), profiles
 
 
@@ -64,6 +67,7 @@ def _replay_readers(
     articles: np.ndarray,
     topics: np.ndarray,
     clicked: np.ndarray,
+    read_time: np.ndarray,
     queries: Queries,
     profiles: np.ndarray,
     out: Observations,
@@ -82,7 +86,9 @@ def _replay_readers(
             query += 1
         shown = slice(offsets[request], offsets[request + 1])
         profile = profiles[readers[request]]
-        record_request(profile, time, articles[shown], topics[shown], clicked[shown])
+        record_request(
+            profile, time, articles[shown], topics[shown], clicked[shown], read_time[shown]
+        )
 
 
 @kernel

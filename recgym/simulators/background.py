@@ -1,7 +1,7 @@
 """The rest of the site: readers served by the logged policy, whose traffic feeds the counters."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from recgym.features.columns import ARTICLE_WIDTH, PAIR_WIDTH, Observations, all
 from recgym.simulators import engine
 from recgym.simulators.engine import Crowd, Slates
 from recgym.simulators.news import News, Timeline, make_lottery, refresh_stories
-from recgym.simulators.parameters import REFERENCE_SLATE_SIZE, Parameters
+from recgym.simulators.parameters import REFERENCE_SLATE_SIZE
 from recgym.simulators.randomness import derive, uniform
 
 REFERENCE_CANDIDATES = 50
@@ -23,41 +23,46 @@ _POLICY_NOISE = -100
 @dataclass(frozen=True, eq=False)
 class Background:
     timeline: Timeline
-    stories: np.ndarray  # (rows,) STORY, with the features that this traffic gives
     tally: np.ndarray  # (rows,) TALLY
-    click_share: float
-    _lotteries: dict[int, np.ndarray] = field(default_factory=dict)
+    _news: dict[int, News]  # by number of candidates, with the features that this traffic gives
 
     def news(self, num_candidates: int) -> News:
-        if num_candidates not in self._lotteries:
-            self._lotteries[num_candidates] = make_lottery(self.timeline, num_candidates)
-        lottery = self._lotteries[num_candidates]
-        return News(self.timeline.first_tick, self.timeline.offsets, self.stories, lottery)
+        if num_candidates not in self._news:
+            lottery = make_lottery(self.timeline, num_candidates)
+            self._news[num_candidates] = self._news[REFERENCE_CANDIDATES]._replace(lottery=lottery)
+        return self._news[num_candidates]
 
 
 def simulate_background(
-    parameters: Parameters, population: np.ndarray, timeline: Timeline
+    laws: np.ndarray, population: np.ndarray, readers: int, timeline: Timeline
 ) -> Background:
-    laws = parameters.to_laws()
+    laws = laws.copy()
     laws["churn"] = 0  # newcomers are taken to replace those who leave
-    crowd = engine.new_crowd(
-        laws, population, parameters.background_readers, 1, REFERENCE_CANDIDATES
-    )
-    engine.enrol_site(crowd, _BACKGROUND_KEY, float(timeline.first_tick * TICK))
-    stories, lottery = timeline.to_stories(), make_lottery(timeline, REFERENCE_CANDIDATES)
-    tally = np.zeros(len(stories), TALLY)
+    crowd = engine.new_crowd(laws, population, readers, 1, REFERENCE_CANDIDATES)
+    engine.enrol_site(crowd, _BACKGROUND_KEY, float(timeline.first_tick * TICK), np.zeros(0))
+    news, tally = timeline.to_news(REFERENCE_CANDIDATES), np.zeros(len(timeline.article), TALLY)
     tally["tick"], tally["article"] = timeline.ticks, timeline.article
-    click_share = _serve_all(
+    _serve_all(
         crowd,
-        News(timeline.first_tick, timeline.offsets, stories, lottery),
-        new_counters(len(timeline.born)),
+        news,
+        new_counters(len(timeline.born), tally),
         tally,
         timeline.born,
         allocate(1, REFERENCE_CANDIDATES),
         np.zeros(REFERENCE_CANDIDATES),
         engine.new_slates(1, REFERENCE_SLATE_SIZE),
     )
-    return Background(timeline, stories, tally, click_share, {REFERENCE_CANDIDATES: lottery})
+    return Background(timeline, tally, {REFERENCE_CANDIDATES: news})
+
+
+@kernel
+def logged_preference(weights: np.ndarray, article: np.ndarray, pair: np.ndarray) -> float:
+    score = np.float32(0)
+    for column in range(ARTICLE_WIDTH):
+        score += weights[column] * article[column]
+    for column in range(PAIR_WIDTH):
+        score += weights[ARTICLE_WIDTH + column] * pair[column]
+    return score  # type: ignore[return-value]
 
 
 @kernel
@@ -66,11 +71,7 @@ def logged_scores(
 ) -> None:
     """The logged policy's score for each candidate. Ranking by it is a Plackett-Luce draw."""
     for place in range(len(out)):
-        score = np.float32(0)
-        for column in range(ARTICLE_WIDTH):
-            score += weights[column] * article[place, column]
-        for column in range(PAIR_WIDTH):
-            score += weights[ARTICLE_WIDTH + column] * pair[place, column]
+        score = logged_preference(weights, article[place], pair[place])
         out[place] = score - math.log(-math.log(uniform(key, place)))
 
 
@@ -84,9 +85,7 @@ def _serve_all(
     observed: Observations,
     scores: np.ndarray,
     slates: Slates,
-) -> float:
-    """Serve every request on the timeline, and return the share that got a click."""
-    requests = with_click = 0
+) -> None:
     scratch, weights = crowd.scratch[0], crowd.laws[0].logged_policy
     for index in range(len(news.offsets) - 1):
         tick = news.first_tick + index
@@ -100,7 +99,5 @@ def _serve_all(
                 key = derive(mind.request_key, _POLICY_NOISE)
                 logged_scores(weights, observed.article[row], observed.pair[row], key, scores)
                 engine.choose_slate(scores, True, mind.candidates, scratch, slates.places[row])
-                with_click += engine.respond(crowd, news, reader, slates, row, scratch) > 0
+                engine.respond(crowd, news, reader, slates, row, scratch)
                 engine.count_slate(tally, crowd.drawn[row], slates, row)
-                requests += 1
-    return with_click / max(requests, 1)

@@ -11,15 +11,19 @@ import numpy as np
 
 from recgym.compiled import kernel
 from recgym.features.columns import PAIR_WIDTH
+from recgym.features.readers import BOUNCE_SECONDS, VISIT_GAP
 from recgym.simulators.parameters import MAX_SLATE_SIZE
-from recgym.simulators.randomness import uniform
+from recgym.simulators.randomness import below, normal, uniform
 
 MAX_UTILITY = 30.0
 
 
 @kernel
-def utility(laws: np.record, appeal: float, taste: float, pair: np.ndarray) -> float:
-    total = laws.base_utility + appeal + taste
+def utility(
+    laws: np.record, appeal: float, late_appeal: float, depth: float, taste: float, pair: np.ndarray
+) -> float:
+    """`depth` is the feature `visit_clicks`."""
+    total = laws.base_utility + appeal + late_appeal * depth + taste
     for column in range(PAIR_WIDTH):
         total += laws.pair_weights[column] * pair[column]
     return min(MAX_UTILITY, max(-MAX_UTILITY, total))
@@ -55,6 +59,14 @@ def draw_clicks(laws: np.record, weights: np.ndarray, key: int, clicked: np.ndar
             or uniform(key, 1 + place) < _extra_click_chance(laws, own)
         )
         passed += own
+
+
+@kernel
+def draw_read_time(laws: np.record, bounce_chance: float, key: int) -> int:
+    if uniform(key, 0) < bounce_chance:
+        return 1 + below(key, 1, BOUNCE_SECONDS)
+    seconds = laws.read_time * math.exp(laws.read_time_spread * normal(key, 1))
+    return int(min(max(seconds, BOUNCE_SECONDS + 1), VISIT_GAP))
 
 
 @kernel

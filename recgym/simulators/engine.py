@@ -9,27 +9,35 @@ from typing import NamedTuple
 import numpy as np
 
 from recgym.compiled import MIN_ROWS_PER_THREAD, kernel
-from recgym.features.articles import CHANCE, CLICKS, SHOWN
 from recgym.features.columns import ARTICLE_WIDTH, NUM_TOPICS, PAIR_WIDTH, Observations
+from recgym.features.events import count_showing
 from recgym.features.readers import (
     PROFILE,
     observe_pair,
     observe_reader,
     record_request,
+    visit_depth,
     visit_number,
 )
-from recgym.simulators.choice import draw_clicks, utility, weight
+from recgym.simulators.choice import draw_clicks, draw_read_time, utility, weight
 from recgym.simulators.news import MAX_CANDIDATES, News, draw_candidates
 from recgym.simulators.parameters import MAX_SLATE_SIZE
 from recgym.simulators.randomness import below, derive
+from recgym.simulators.taste import taste_at
 from recgym.simulators.visits import next_request, next_visit
 
+MAX_TRAITS = 32
 MEMBER = np.dtype(
     [
         ("return_rate", "f4"),  # visits per day away
-        ("clicks", "f4"),  # this and the rest but `taste` are the site's record from before a run
+        ("away", "f4"),  # seconds since their last request, when a run starts
+        ("reader", "i4"),  # their index in the fitted log, or -1
+        ("entrant", "i4"),  # the member whom a newcomer in this place resembles
+        ("appetite", "f4"),  # utility for any article
+        ("taste", "f4", NUM_TOPICS),  # utility for each topic, less the population's mean
+        ("affinity", "f4", MAX_TRAITS),  # utility per unit of each trait
+        ("clicks", "f4"),  # this and the rest are the site's record from before a run
         ("shown", "f4"),
-        ("taste", "f4", NUM_TOPICS),
         ("topic_clicks", "f4", NUM_TOPICS),
         ("topic_shown", "f4", NUM_TOPICS),
     ]
@@ -53,11 +61,14 @@ SCRATCH = np.dtype(
         ("ranks", "i8", MAX_CANDIDATES + _BLOCK),
         ("leaders", "i8", MAX_CANDIDATES // _BLOCK + 1),
         ("weights", "f8", MAX_SLATE_SIZE),
+        ("visit", "i8"),
+        ("depth", "f8"),
+        ("taste", "f4", NUM_TOPICS),
         ("topics", "i4", MAX_SLATE_SIZE),
         ("pair", "f4", PAIR_WIDTH),
     ]
 )
-_CANDIDATES, _CLICKS, _LEAVING, _RETURNING, _POPULATION = range(-5, 0)  # labels of random streams
+_READING, _CANDIDATES, _CLICKS, _LEAVING, _RETURNING, _POPULATION = range(-6, 0)  # random streams
 _TAKEN = np.iinfo(np.int64).min
 
 
@@ -76,6 +87,7 @@ class Slates(NamedTuple):
     places: np.ndarray  # (batch, slate_size) the candidate shown in each position; -1 for none
     articles: np.ndarray  # (batch, slate_size) its article index; 0 for none
     clicked: np.ndarray  # (batch, slate_size)
+    read_time: np.ndarray  # (batch, slate_size) seconds; 0 for no click
 
 
 def new_crowd(
@@ -93,14 +105,17 @@ def new_crowd(
 
 def new_slates(batch: int, slate_size: int) -> Slates:
     shape = batch, slate_size
-    return Slates(np.full(shape, -1, np.int32), np.zeros(shape, np.int32), np.zeros(shape, np.int8))
+    blanks = (np.zeros(shape, kind) for kind in (np.int32, np.int8, np.uint16))
+    return Slates(np.full(shape, -1, np.int32), *blanks)
 
 
 @kernel
-def enrol(crowd: Crowd, reader: int, member: int, key: int, time: float) -> None:
+def enrol(crowd: Crowd, reader: int, member: int, is_new: bool, key: int, time: float) -> None:
     """Make a reader with a blank profile a copy of `member`, whose first request is at `time`."""
     mind, profile, model = crowd.minds[reader], crowd.profiles[reader], crowd.population[member]
-    mind.time, mind.key, mind.member = time, key, member
+    mind.time, mind.key, mind.member = time, key, model.entrant if is_new else member
+    if is_new:
+        return
     profile.clicks, profile.shown = model.clicks, model.shown
     for topic in range(NUM_TOPICS):
         profile.topic_clicks[topic] = model.topic_clicks[topic]
@@ -108,14 +123,24 @@ def enrol(crowd: Crowd, reader: int, member: int, key: int, time: float) -> None
 
 
 @kernel
-def enrol_site(crowd: Crowd, key: int, start: float) -> int:
-    """Fill a site with consecutive members, each yet to visit, and return the first of them."""
-    first = below(key, _POPULATION, len(crowd.population))
+def enrol_site(crowd: Crowd, key: int, start: float, arrivals: np.ndarray) -> int:
+    """Fill a site with consecutive members, each yet to visit, and return the first of them.
+
+    The last readers are newcomers, who first come at `arrivals`.
+    """
+    first, regulars = (
+        below(key, _POPULATION, len(crowd.population)),
+        len(crowd.minds) - len(arrivals),
+    )
     for reader in range(len(crowd.minds)):
         member, reader_key = (first + reader) % len(crowd.population), derive(key, reader)
-        rate = crowd.population[member].return_rate
-        arrival = next_visit(crowd.laws[0], start, rate, derive(reader_key, _RETURNING))
-        enrol(crowd, reader, member, reader_key, max(start, arrival))
+        model, is_new = crowd.population[member], reader >= regulars
+        if is_new:
+            time = arrivals[reader - regulars]
+        else:
+            wait_key = derive(reader_key, _RETURNING)
+            time = next_visit(crowd.laws[0], start - model.away, start, model.return_rate, wait_key)
+        enrol(crowd, reader, member, is_new, reader_key, max(start, time))
     return first
 
 
@@ -213,20 +238,35 @@ def choose_slate(
 
 
 @kernel
-def story_utility(crowd: Crowd, reader: int, story: np.record, scratch: np.record) -> float:
+def set_mood(crowd: Crowd, reader: int, scratch: np.record) -> None:
+    """Work out what `story_utility` needs of a reader, once for a request."""
     mind, profile = crowd.minds[reader], crowd.profiles[reader]
-    visit = visit_number(profile, mind.time)
-    observe_pair(profile, visit, story.article, story.topic, scratch.pair)
-    taste = crowd.population[mind.member].taste[story.topic]
-    return utility(crowd.laws[0], story.appeal, taste, scratch.pair)
+    scratch.visit, scratch.depth = visit_number(profile, mind.time), visit_depth(profile, mind.time)
+    taste_at(crowd.laws[0], crowd.population, mind.member, mind.time, scratch.taste)
+
+
+@kernel
+def story_utility(crowd: Crowd, news: News, reader: int, row: int, scratch: np.record) -> float:
+    story, backstory = news.stories[np.uint32(row)], news.backstories[np.uint32(row)]
+    observe_pair(crowd.profiles[reader], scratch.visit, story.article, story.topic, scratch.pair)
+    taste, affinity = (
+        scratch.taste[story.topic],
+        crowd.population[crowd.minds[reader].member].affinity,
+    )
+    for trait in range(news.traits.shape[1]):
+        taste += affinity[trait] * news.traits[np.uint32(backstory.version), trait]
+    laws = crowd.laws[0]
+    return utility(laws, story.appeal, backstory.late_appeal, scratch.depth, taste, scratch.pair)
 
 
 @kernel
 def true_utilities(crowd: Crowd, news: News, readers: np.ndarray, out: np.ndarray) -> None:
+    scratch = crowd.scratch[0]
     for row, reader in enumerate(readers):
+        set_mood(crowd, reader, scratch)
         for place in range(crowd.minds[reader].candidates):
-            story = news.stories[crowd.drawn[row, place]]
-            out[row, place] = story_utility(crowd, reader, story, crowd.scratch[0])
+            story = crowd.drawn[row, place]
+            out[row, place] = story_utility(crowd, news, reader, story, scratch)
 
 
 @kernel
@@ -237,22 +277,31 @@ def respond(
     laws, mind, profile = crowd.laws[0], crowd.minds[reader], crowd.profiles[reader]
     places, articles, clicked = slates.places[row], slates.articles[row], slates.clicked[row]
     weights, topics = scratch.weights[: len(places)], scratch.topics[: len(places)]
+    drawn, read_time = crowd.drawn[row], slates.read_time[row]
+    set_mood(crowd, reader, scratch)
     for position, place in enumerate(places):
         if place < 0:
             articles[position] = topics[position] = weights[position] = 0
         else:
-            story = news.stories[crowd.drawn[row, place]]
-            articles[position], topics[position] = story.article, story.topic
-            appetite = story_utility(crowd, reader, story, scratch)
+            story = drawn[place]
+            articles[position], topics[position] = (
+                news.stories[story].article,
+                news.stories[story].topic,
+            )
+            appetite = story_utility(crowd, news, reader, story, scratch)
             weights[position] = weight(laws, appetite, position + 1)
     draw_clicks(laws, weights, derive(mind.request_key, _CLICKS), clicked)
-    clicks = record_request(profile, mind.time, articles, topics, clicked)
+    for position, place in enumerate(places):
+        read_time[position] = 0
+        if clicked[position]:
+            key = derive(derive(mind.request_key, _READING), position)
+            read_time[position] = draw_read_time(laws, news.backstories[drawn[place]].bounce, key)
+    clicks = record_request(profile, mind.time, articles, topics, clicked, read_time)
     mind.time = next_request(
         laws,
-        mind.time,
+        profile,
         crowd.population[mind.member].return_rate,
         clicks > 0,
-        profile.visit_clicks,
         derive(mind.request_key, _LEAVING),
         derive(derive(mind.key, profile.visits), _RETURNING),
     )
@@ -263,12 +312,11 @@ def respond(
 def count_slate(tally: np.ndarray, drawn: np.ndarray, slates: Slates, row: int) -> None:
     """Add a slate to a tally that has one entry per story."""
     shown = clicks = 0
+    clicked, read_time = slates.clicked[row], slates.read_time[row]
     for position, place in enumerate(slates.places[row]):
         shown += place >= 0
-        clicks += slates.clicked[row, position]
+        clicks += clicked[position]
     for position, place in enumerate(slates.places[row]):
         if place >= 0:
             counts = tally[drawn[place]].counts
-            counts[SHOWN] += 1
-            counts[CLICKS] += slates.clicked[row, position]
-            counts[CHANCE] += clicks / shown
+            count_showing(counts, clicked[position], read_time[position], clicks / shown)

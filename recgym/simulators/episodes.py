@@ -37,6 +37,7 @@ _RULES = np.dtype(
         ("latest", "f8"),
         ("horizon", "f8"),
         ("activeness_weight", "f8"),
+        ("new_share", "f8"),
         ("max_steps", "i8"),
         ("are_scores", "?"),
         ("blank", PROFILE),
@@ -63,13 +64,14 @@ class Episodes:
         earliest = world.start + DAY
         latest = max(earliest + DAY, world.end - horizon)
         self.news = world.background(latest + horizon).news(num_candidates)
-        laws = world.parameters.to_laws()
-        self.crowd = engine.new_crowd(laws, world.population, size, size, num_candidates)
+        self.crowd = engine.new_crowd(world.laws, world.population, size, size, num_candidates)
         self.state = np.zeros(size, EPISODE)
         self.threads = threads
+        # As large a share of the readers is new as on a live site that runs for as long.
+        joining = world.parameters.new_readers * horizon / DAY
         self._rules = np.zeros(1, _RULES)
         self._rules[0] = (
-            *(earliest, latest, horizon, activeness_weight),
+            *(earliest, latest, horizon, activeness_weight, joining / (1 + joining)),
             max_steps or np.iinfo(np.int64).max,
             are_scores,
             self._rules[0]["blank"],
@@ -106,7 +108,8 @@ def _begin(crowd: Crowd, rules: np.record, episode: np.record, row: int) -> None
     earliest, latest = to_rhythm_time(rhythm, rules.earliest), to_rhythm_time(rhythm, rules.latest)
     start = from_rhythm_time(rhythm, earliest + uniform(key, 0) * (latest - earliest))
     crowd.profiles[row] = rules.blank
-    engine.enrol(crowd, row, below(key, 1, len(crowd.population)), derive(key, 2), start)
+    member, is_new = below(key, 1, len(crowd.population)), uniform(key, 3) < rules.new_share
+    engine.enrol(crowd, row, member, is_new, derive(key, 2), start)
     episode.reward = episode.clicks = episode.activeness = episode.elapsed = episode.steps = 0
     episode.terminated = episode.truncated = False
     episode.number += 1

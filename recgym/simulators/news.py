@@ -1,16 +1,14 @@
 """The articles that are live in each tick, and the draw of candidates from them."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from recgym.compiled import kernel
-from recgym.errors import RecgymError
-from recgym.features.articles import TICK, TICKS_PER_DAY, Counters, observe_article, slide_to
-from recgym.features.columns import ARTICLE_WIDTH, MAX_ARTICLE_INDEX
+from recgym.features.articles import TICK, Counters, observe_article, slide_to
+from recgym.features.columns import ARTICLE_WIDTH
 from recgym.features.events import offsets_of
-from recgym.features.replay import rows_of
 from recgym.simulators.randomness import below, derive
 
 MAX_LIVE_ARTICLES = 1024
@@ -24,10 +22,14 @@ STORY = np.dtype(
         ("article", "i4"),
         ("topic", "i4"),
         ("appeal", "f4"),
-        ("exposure", "f4"),
     ]
 )
 """One live article in one tick: 64 bytes, so that reading a candidate costs one cache line."""
+BACKSTORY = np.dtype([("late_appeal", "f4"), ("bounce", "f4"), ("version", "i4")])
+"""The rest of a story, which matters only once it is shown."""
+
+ROW_COLUMNS = ("article", "appeal", "late_appeal", "exposure", "version")
+ARTICLE_COLUMNS = ("born", "topic", "topic_from", "bounce")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +40,28 @@ class Timeline:
     offsets: np.ndarray  # (ticks + 1,)
     article: np.ndarray  # (rows,)
     appeal: np.ndarray  # (rows,)
+    late_appeal: np.ndarray  # (rows,) further appeal per unit of the feature `visit_clicks`
     exposure: np.ndarray  # (rows,) positive, and comparable only within a tick
+    version: np.ndarray  # (rows,) of the article's traits
     born: np.ndarray  # (articles,) seconds; article 0 is padding
     topic: np.ndarray  # (articles,)
-    content: np.ndarray  # (articles, dimensions) unit vectors, or zeros where nothing is known
+    topic_from: np.ndarray  # (articles,) seconds; the topic is unknown until then
+    bounce: np.ndarray  # (articles,) the chance that a click is a bounce
+    traits: np.ndarray  # (versions, dimensions), which meet the readers' affinities
+
+    @classmethod
+    def of(cls, first_tick: int, offsets: np.ndarray, **columns: np.ndarray) -> Self:
+        """From `article`, `exposure`, `born` and `topic`; any other column defaults to zeros."""
+        rows, articles = len(columns["article"]), len(columns["born"])
+        blanks: dict[str, np.ndarray] = {
+            "appeal": np.zeros(rows, np.float32),
+            "late_appeal": np.zeros(rows, np.float32),
+            "version": np.zeros(rows, np.int32),
+            "topic_from": np.zeros(articles),
+            "bounce": np.zeros(articles, np.float32),
+            "traits": np.zeros((1, 0), np.float32),
+        }
+        return cls(first_tick, offsets, **blanks | columns)
 
     @property
     def end_tick(self) -> int:
@@ -54,69 +74,44 @@ class Timeline:
             np.arange(self.first_tick, self.end_tick, dtype="i4"), np.diff(self.offsets)
         )
 
-    def until(self, end_tick: int) -> "Timeline":
-        """Cut short, or continued by repeating the last whole weeks or days with new articles."""
-        length = self.end_tick - self.first_tick
-        # The first day is left out where possible: its articles' earlier lives were not logged.
-        days = max(1, length // TICKS_PER_DAY - 1)
-        period = min(length, (days // 7 * 7 or days) * TICKS_PER_DAY)
-        ticks = np.arange(end_tick - self.first_tick)
-        repeats = np.maximum(0, (ticks - length) // period + 1)
-        sources = ticks - repeats * period
-        sizes, rows = np.diff(self.offsets)[sources], rows_of(self.offsets, sources)
+    @property
+    def content(self) -> np.ndarray:
+        """(articles, topics) one-hot, or zeros where the topic is unknown."""
+        return np.eye(self.topic.max() + 1, dtype=np.uint8)[self.topic, 1:]
 
-        is_repeated = np.zeros(len(self.born), bool)
-        is_repeated[self.article[self.offsets[length - period] :]] = True
-        # An article that stayed live through nearly all those days is no news, and remains itself.
-        still_live = self.article[self.offsets[-2] :]
-        is_repeated[still_live] = self.born[still_live] > (self.end_tick - 0.9 * period) * TICK
-        originals, copies = np.flatnonzero(is_repeated), int(repeats[-1])
-        if len(self.born) + copies * len(originals) > MAX_ARTICLE_INDEX:
-            raise RecgymError("This world's log is too short for so long a run.")
-        article = self.article[rows]
-        later = article[self.offsets[-1] :]
-        first_copy = len(self.born) + np.cumsum(is_repeated) - 1
-        shift = np.repeat((repeats[length:] - 1) * len(originals), sizes[length:])
-        later[:] = np.where(is_repeated[later], first_copy[later] + shift, later)
-        models = np.concatenate([np.arange(len(self.born)), np.tile(originals, copies)])
-        born = self.born[models]
-        born[len(self.born) :] += (
-            np.repeat(np.arange(1, copies + 1), len(originals)) * period * TICK
-        )
-        return Timeline(
-            self.first_tick,
-            offsets_of(sizes),
-            article,
-            self.appeal[rows],
-            self.exposure[rows],
-            born,
-            self.topic[models],
-            self.content[models],
-        )
+    def between(self, first_tick: int, end_tick: int) -> Self:
+        offsets = self.offsets[first_tick - self.first_tick : end_tick - self.first_tick + 1]
+        columns = {name: getattr(self, name)[offsets[0] : offsets[-1]] for name in ROW_COLUMNS}
+        return replace(self, first_tick=first_tick, offsets=offsets - offsets[0], **columns)
 
-    def to_stories(self) -> np.ndarray:
-        """The rows as `STORY` records, their features still blank."""
+    def to_news(self, num_candidates: int) -> "News":
+        """The stories' features are still blank."""
         size = len(self.article) * STORY.itemsize
         memory = np.zeros(size + STORY.itemsize, np.uint8)
         stories = memory[-memory.ctypes.data % STORY.itemsize :][:size].view(STORY)  # aligned
-        stories["article"], stories["topic"] = self.article, self.topic[self.article]
-        stories["appeal"], stories["exposure"] = self.appeal, self.exposure
-        return stories
+        has_topic = self.ticks * float(TICK) >= self.topic_from[self.article]
+        stories["article"], stories["topic"] = self.article, self.topic[self.article] * has_topic
+        stories["appeal"] = self.appeal
+        backstories = np.empty(len(stories), BACKSTORY)
+        backstories["late_appeal"], backstories["version"] = self.late_appeal, self.version
+        backstories["bounce"] = self.bounce[self.article]
+        lottery = make_lottery(self, num_candidates)
+        return News(self.first_tick, self.offsets, stories, lottery, backstories, self.traits)
 
 
-def arrange(ticks: np.ndarray, exposure: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+def arrange(ticks: np.ndarray, exposure: np.ndarray, luck: np.ndarray) -> np.ndarray:
     """Row numbers in a timeline's order. Too crowded a tick is thinned, favouring exposure.
 
-    Thinning is priority sampling (Duffield et al. 2007): `exposure` is raised in place so that the
-    rows kept stand for the rest.
+    `luck` is uniform in [0, 1). Thinning is priority sampling (Duffield et al. 2007): `exposure` is
+    raised in place so that the rows kept stand for the rest.
     """
-    order = np.argsort(ticks - ticks.min() + rng.random(len(ticks)) / 2)
+    order = np.argsort(ticks - ticks.min() + luck / 2)
     offsets = offsets_of(np.bincount(ticks - ticks.min()))
     keep = np.ones(len(order), bool)
     for tick in np.flatnonzero(np.diff(offsets) > MAX_LIVE_ARTICLES):
         places = slice(offsets[tick], offsets[tick + 1])
         rows = order[places]
-        priority = exposure[rows] / (1 - rng.random(len(rows)))
+        priority = exposure[rows] / (1 - luck[rows])
         threshold = np.sort(priority)[-MAX_LIVE_ARTICLES - 1]
         keep[places] = priority > threshold
         exposure[rows] = np.maximum(exposure[rows], threshold)
@@ -130,6 +125,8 @@ class News(NamedTuple):
     offsets: np.ndarray  # (ticks + 1,)
     stories: np.ndarray  # (rows,) STORY
     lottery: np.ndarray  # (rows,) within a tick, the running sum of inclusion probabilities
+    backstories: np.ndarray  # (rows,) BACKSTORY
+    traits: np.ndarray  # (versions, dimensions)
 
 
 def make_lottery(timeline: Timeline, num_candidates: int) -> np.ndarray:

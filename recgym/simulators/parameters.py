@@ -10,10 +10,17 @@ from recgym.errors import suggest
 from recgym.features.columns import COLUMNS, PAIR_WIDTH
 
 VISIT_DEPTHS = 12
+ABSENCE_HOURS = (0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 9, 12, 16, 20, 22, 23, 25, 26, 28, 36, 44, 52, 72)
+"""Where each step of `return_shape` begins. They are finest around a day, when habits recur."""
+FATIGUE_TERMS = ("times_seen", "seen_this_visit", "already_read", "topic_recently_shown")
+"""The pair features that enter the utility, each with the parameter of its name as its weight."""
+AVERSIONS = ("disappointment", "bounce_aversion", "monotony_aversion")
 LOGGED_POLICY_COLUMNS = COLUMNS["article"] + COLUMNS["pair"]
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Utility = Annotated[float, Field(ge=-20, le=20)]
+Rate = Annotated[float, Field(gt=0)]
+Aversion = Annotated[float, Field(ge=0, le=20)]
 Hazards = Annotated[
     tuple[Probability, ...],
     Field(min_length=1, max_length=VISIT_DEPTHS),
@@ -36,6 +43,13 @@ class Parameters(Config):
         ge=0.01,
         le=0.95,
     )
+    exposure_exponent: float | None = _about(
+        None,
+        "In a click-only log, an article's exposure is taken to be its recent clicks to this "
+        "power. The rest of its popularity is appeal.",
+        ge=0,
+        le=1,
+    )
     base_utility: Utility = _about(-3.0, "Utility common to all articles; not clicking has 0.")
     position_decay: float = _about(
         0.5, "Attention falls as position to the power of minus this.", ge=0, le=5
@@ -46,11 +60,20 @@ class Parameters(Config):
     times_seen: Utility = _about(0.0, "Utility per unit of log(1 + earlier showings).")
     seen_this_visit: Utility = _about(0.0, "Utility of having been shown earlier in the visit.")
     already_read: Utility = _about(0.0, "Utility of having been clicked before.")
-    topic_share: Utility = _about(0.0, "Utility per unit of the topic's share of past clicks.")
-    topic_lift: Utility = _about(0.0, "Utility per unit of the reader's lift for the topic.")
     topic_recently_shown: Utility = _about(
         0.0, "Utility per unit of the topic's share of recent slates; boredom if negative."
     )
+    appetite_spread: float = _about(
+        0.0, "Standard deviation between readers of their utility for any article.", ge=0, le=3
+    )
+    taste_spread: float = _about(
+        0.0, "Standard deviation between readers of their utility for a topic.", ge=0, le=3
+    )
+    taste_turnover: float = _about(
+        120.0, "Days in which a reader's taste in topics drifts into an unrelated one.", ge=1
+    )
+    read_time: float = _about(60.0, "Median seconds of a read that is no bounce.", ge=1, le=3600)
+    read_time_spread: float = _about(0.9, "Standard deviation of that time's log.", ge=0, le=5)
     leave_after_click: Hazards = _about(
         (0.15,), "Chance that a visit ends after a request with a click, by its clicks so far."
     )
@@ -59,13 +82,27 @@ class Parameters(Config):
     )
     request_gap: float = _about(45.0, "Median seconds between requests in a visit.", ge=1, le=1800)
     request_gap_spread: float = _about(1.0, "Standard deviation of that gap's log.", ge=0, le=5)
-    daily_rhythm: tuple[Annotated[float, Field(gt=0)], ...] = _about(
+    daily_rhythm: tuple[Rate, ...] = _about(
         (1.0,) * 24, "Relative rate of returns in each hour.", min_length=24, max_length=24
     )
-    churn: Probability = _about(0.002, "Chance of leaving for good after a visit.")
-    disappointment: float = _about(
-        0.0, "A visit with no click lengthens the absence and raises churn by this share.", ge=0
+    weekly_rhythm: tuple[Rate, ...] = _about(
+        (1.0,) * 7, "Relative rate of returns on each day from Monday.", min_length=7, max_length=7
     )
+    return_shape: tuple[Rate, ...] = _about(
+        (1.0,) * len(ABSENCE_HOURS),
+        "Relative rate of returns by time away, from half an hour to over three days.",
+        min_length=len(ABSENCE_HOURS),
+        max_length=len(ABSENCE_HOURS),
+    )
+    churn: Probability = _about(0.002, "Chance of leaving for good after a visit.")
+    new_readers: float = _about(
+        0.0, "Readers who join each day, per reader at the start of a run.", ge=0, le=10
+    )
+    disappointment: Aversion = _about(
+        0.0, "Log of the factor by which a visit with no click slows the return and raises churn."
+    )
+    bounce_aversion: Aversion = _about(0.0, "The same, per unit of the reader's bounce_rate.")
+    monotony_aversion: Aversion = _about(0.0, "The same, per unit of the feed's monotony.")
     logged_policy: dict[str, Utility] = _about(
         {}, "The logged policy's weight on each feature; it ranks by their sum plus Gumbel noise."
     )
@@ -82,28 +119,35 @@ class Parameters(Config):
                 raise ValueError(f"there is no feature '{name}'. {advice[:-1]}")
         return weights
 
+    @property
+    def rhythm(self) -> np.ndarray:
+        """The days' worth of returns that come before each hour of the week, from 0 to 7."""
+        hourly = np.cumsum(np.outer(self.weekly_rhythm, self.daily_rhythm))
+        return 7 * np.append(0, hourly) / hourly[-1]
+
     def to_laws(self) -> np.ndarray:
         """The one-element array of `LAWS` that kernels read."""
         laws = np.zeros(1, LAWS)
         for name in set(LAWS.names or ()) & set(type(self).model_fields) - {"logged_policy"}:
             laws[name] = getattr(self, name)
         laws["position_weights"] = position_weights(self.position_decay)
-        laws["pair_weights"] = [getattr(self, name) for name in COLUMNS["pair"]]
+        laws["pair_weights"] = [getattr(self, name, 0) for name in COLUMNS["pair"]]
         laws["leave"] = [
             np.pad(hazards, (0, VISIT_DEPTHS - len(hazards)), mode="edge")
             for hazards in (self.leave_after_skip, self.leave_after_click)
         ]
-        laws["rhythm"] = cumulative_rhythm(self.daily_rhythm)
+        laws["rhythm"] = self.rhythm
         laws["logged_policy"] = [self.logged_policy.get(name, 0) for name in LOGGED_POLICY_COLUMNS]
         return laws
 
 
 TABLES = {
     "appeal": "Each article's utility over time.",
-    "life_cycles": "When each article is live, and how much exposure it has.",
-    "candidates": "Candidates are drawn in proportion to that exposure, whatever the agent does.",
-    "later_news": "Past the timeline's end, its last days repeat with new articles.",
-    "taste": "Each reader's liking for each topic.",
+    "life_cycles": "When each article is live. Later days draw their news from the same lives.",
+    "candidates": "Each live article's chance of being a candidate, whatever the agent does.",
+    "topics": "Each article's topic.",
+    "bounces": "Each article's chance that a click on it is a read of 10 seconds or less.",
+    "taste": "Each reader's liking for topics and for kinds of article.",
     "return_rates": "Each reader's rate of return.",
 }
 """The parts of a world that are not single settings."""
@@ -117,10 +161,17 @@ LAWS = np.dtype(
         ("request_gap", "f8"),
         ("request_gap_spread", "f8"),
         ("churn", "f8"),
-        ("disappointment", "f8"),
+        *((name, "f8") for name in AVERSIONS),
+        ("appetite_spread", "f8"),
+        ("taste_spread", "f8"),
+        ("taste_turnover", "f8"),
+        ("read_time", "f8"),
+        ("read_time_spread", "f8"),
+        ("return_shape", "f8", len(ABSENCE_HOURS)),
+        ("today", "f8"),  # when the population's tastes are their own; the world sets it
         ("position_weights", "f8", MAX_SLATE_SIZE + 1),
         ("leave", "f8", (2, VISIT_DEPTHS)),  # (the request had a click, the visit's clicks)
-        ("rhythm", "f8", 25),
+        ("rhythm", "f8", 7 * 24 + 1),
         ("pair_weights", "f4", PAIR_WIDTH),
         ("logged_policy", "f4", len(LOGGED_POLICY_COLUMNS)),
     ],
@@ -132,8 +183,3 @@ def position_weights(decay: float) -> np.ndarray:
     """Attention by position, averaging 1 over the top ten. Position 0 is "unknown", with 1."""
     weights = np.arange(1, MAX_SLATE_SIZE + 1) ** -float(decay)
     return np.concatenate([[1.0], weights / weights[:REFERENCE_SLATE_SIZE].mean()])
-
-
-def cumulative_rhythm(hourly_rates: tuple[float, ...]) -> np.ndarray:
-    """The share of a day's returns that come before each hour from 0 to 24."""
-    return np.concatenate([[0], np.cumsum(hourly_rates)]) / np.sum(hourly_rates)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from recgym.compiled import MIN_ROWS_PER_THREAD, kernel, spread
+from recgym.errors import RecgymError
 from recgym.features.articles import TICK, TICKS_PER_DAY, new_counters
 from recgym.features.columns import Observations
 from recgym.features.readers import activeness_at
@@ -15,9 +16,12 @@ from recgym.simulators import engine
 from recgym.simulators.engine import Crowd, Slates
 from recgym.simulators.news import News, refresh_stories
 from recgym.simulators.randomness import seed_key
+from recgym.simulators.visits import from_rhythm_times, to_rhythm_time
 
 if TYPE_CHECKING:
     from recgym.simulators.world import Simulator
+
+MAX_READERS = 2_000_000
 
 
 class Site:
@@ -40,12 +44,14 @@ class Site:
     ) -> None:
         background = world.background(end)
         self.timeline, self.end, self.threads = background.timeline, end, threads
-        laws = world.parameters.to_laws()
-        self.crowd = engine.new_crowd(laws, world.population, readers, batch_size, num_candidates)
-        self.first_member = engine.enrol_site(self.crowd, seed_key(seed), start)
+        arrivals = _draw_arrivals(world, readers, start, end, seed)
+        self.crowd = engine.new_crowd(
+            world.laws, world.population, readers + len(arrivals), batch_size, num_candidates
+        )
+        self.first_member = engine.enrol_site(self.crowd, seed_key(seed), start, arrivals)
         self.waiting = self._round = self._served = np.zeros(0, np.int64)
         self._all_news = self._news = background.news(num_candidates)
-        self._counters = new_counters(len(self.timeline.born))
+        self._counters = new_counters(len(self.timeline.born), background.tally)
         # No feature looks back more than a day, so the site's own copy of the tally starts there.
         first_tick = max(0, int(start // TICK) - TICKS_PER_DAY - self.timeline.first_tick)
         last_tick = math.ceil(end / TICK) - self.timeline.first_tick
@@ -107,9 +113,36 @@ class Site:
         start, stop = news.offsets[tick - news.first_tick :][:2]
         stories = news.stories[start:stop].copy()
         refresh_stories(stories, self._counters, self._tally, self.timeline.born, tick)
-        self._news = News(tick, np.array([0, stop - start]), stories, news.lottery[start:stop])
+        rest = news.lottery[start:stop], news.backstories[start:stop], news.traits
+        self._news = News(tick, np.array([0, stop - start]), stories, *rest)
         self._tick_rows = slice(start - self._first_row, stop - self._first_row)
         self._served = np.flatnonzero(self._next_times < min(self.end, (tick + 1) * TICK))
+
+
+def count_newcomers(world: Simulator, readers: int, start: float, end: float) -> float:
+    """How many are expected to join a site. Too large a site is refused."""
+    rhythm = world.parameters.rhythm
+    days = to_rhythm_time(rhythm, end) - to_rhythm_time(rhythm, start)
+    expected = world.parameters.new_readers * readers * days
+    if readers + expected > MAX_READERS:
+        raise RecgymError(
+            f"With its {expected:,.0f} newcomers, the site would pass the limit of "
+            f"{MAX_READERS:,} readers. Use fewer readers or days."
+        )
+    return expected
+
+
+def _draw_arrivals(
+    world: Simulator, readers: int, start: float, end: float, seed: int
+) -> np.ndarray:
+    """A Poisson process in rhythm time. A longer run begins with a shorter one's newcomers."""
+    expected, rhythm = count_newcomers(world, readers, start, end), world.parameters.rhythm
+    if expected == 0:
+        return np.zeros(0)
+    waits = np.random.default_rng(seed).exponential(size=int(expected + 8 * expected**0.5 + 20))
+    days = to_rhythm_time(rhythm, start) + waits.cumsum() / (world.parameters.new_readers * readers)
+    times = from_rhythm_times(rhythm, days)
+    return times[times < end]
 
 
 @kernel

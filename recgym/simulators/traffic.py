@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import math
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from recgym.compiled import kernel
-from recgym.features.columns import allocate
+from recgym.features.columns import Observations, allocate
 from recgym.features.events import Events, offsets_of, to_datetimes
 from recgym.simulators import engine
-from recgym.simulators.background import REFERENCE_CANDIDATES, logged_scores
+from recgym.simulators.background import REFERENCE_CANDIDATES, logged_preference, logged_scores
 from recgym.simulators.parameters import REFERENCE_SLATE_SIZE
 from recgym.simulators.randomness import derive, seed_key
 from recgym.simulators.site import Site
@@ -23,6 +24,11 @@ if TYPE_CHECKING:
 _BATCH_SIZE = 256
 
 
+class Traffic(NamedTuple):
+    events: Events  # with the world's own article indices; a user id is a place among the members
+    propensity: np.ndarray  # (impressions,) of that article at that position, given those above
+
+
 @kernel
 def score_like_the_log(
     weights: np.ndarray, article: np.ndarray, pair: np.ndarray, key: int, out: np.ndarray
@@ -31,22 +37,46 @@ def score_like_the_log(
         logged_scores(weights, article[row], pair[row], derive(key, row), out[row])
 
 
-def record_traffic(world: Simulator, readers: int, end: float, seed: int) -> Events:
-    """The requests from the world's start until `end`, with the world's own article indices."""
+@kernel
+def _fill_propensities(
+    weights: np.ndarray,
+    observed: Observations,
+    places: np.ndarray,
+    odds: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    for row in range(len(out)):
+        for place in range(len(odds)):
+            score = logged_preference(
+                weights, observed.article[row, place], observed.pair[row, place]
+            )
+            odds[place] = observed.mask[row, place] * math.exp(np.float64(score))
+        for position, chosen in enumerate(places[row]):
+            if chosen >= 0:
+                total = 0.0
+                for own in odds:
+                    total += own
+                out[row, position], odds[chosen] = odds[chosen] / total, 0
+
+
+def record_traffic(world: Simulator, readers: int, start: float, end: float, seed: int) -> Traffic:
     site = Site(
         world,
         readers=readers,
         num_candidates=REFERENCE_CANDIDATES,
         batch_size=_BATCH_SIZE,
-        start=world.start,
+        start=start,
         end=end,
         seed=seed,
     )
-    weights, observed = (
-        site.crowd.laws["logged_policy"][0],
+    weights, odds = site.crowd.laws["logged_policy"][0], np.empty(REFERENCE_CANDIDATES)
+    observed, blank = (
         allocate(_BATCH_SIZE, REFERENCE_CANDIDATES),
+        np.zeros((0, REFERENCE_SLATE_SIZE)),
     )
-    batches = [(np.zeros(0), site.waiting[:0], *engine.new_slates(0, REFERENCE_SLATE_SIZE))]
+    batches: list[tuple[np.ndarray, ...]] = [
+        (np.zeros(0), site.waiting[:0], blank, *engine.new_slates(*blank.shape))
+    ]
     while len(waiting := site.waiting):
         site.present(observed)
         times, scores = site.request_times(), np.empty((len(waiting), REFERENCE_CANDIDATES))
@@ -54,28 +84,34 @@ def record_traffic(world: Simulator, readers: int, end: float, seed: int) -> Eve
         score_like_the_log(weights, observed.article, observed.pair, key, scores)
         slates = engine.new_slates(len(waiting), REFERENCE_SLATE_SIZE)
         site.serve(scores, True, slates)
-        batches.append((times, waiting, *slates))
+        propensity = np.empty(slates.places.shape)
+        _fill_propensities(weights, observed, slates.places, odds, propensity)
+        batches.append((times, waiting, propensity, *slates))
     columns = [np.concatenate(column) for column in zip(*batches, strict=True)]
     order = np.argsort(columns[0], kind="stable")
-    time, reader, _, articles, clicked = (column[order] for column in columns)
-    is_shown = articles > 0
-    return Events(
+    time, reader, propensity, _, articles, clicked, read_time = (part[order] for part in columns)
+    is_shown, timeline = articles > 0, site.timeline
+    events = Events(
         time=time,
         reader=reader.astype(np.int32),
         offsets=offsets_of(is_shown.sum(axis=1)),
         article=articles[is_shown],
         clicked=clicked[is_shown],
         position=(np.nonzero(is_shown)[1] + 1).astype(np.int16),
-        born=site.timeline.born,
-        topic=site.timeline.topic,
-        user_ids=site.first_member + np.arange(readers),
-        item_ids=np.arange(len(site.timeline.born)),
+        read_time=read_time[is_shown],
+        born=timeline.born,
+        topic=timeline.topic,
+        topic_from=timeline.topic_from,
+        user_ids=site.first_member + np.arange(len(site.crowd.minds)),
+        item_ids=np.arange(len(timeline.born)),
     )
+    return Traffic(events, propensity[is_shown])
 
 
-def to_plain_table(events: Events, topics: list[str]) -> pd.DataFrame:
+def to_plain_table(traffic: Traffic, topics: list[str]) -> pd.DataFrame:
     import pandas as pd
 
+    events = traffic.events
     request = np.repeat(np.arange(len(events.time)), events.sizes)
     table = pd.DataFrame(
         {
@@ -85,6 +121,8 @@ def to_plain_table(events: Events, topics: list[str]) -> pd.DataFrame:
             "time": to_datetimes(events.time[request]),
             "clicked": events.clicked,
             "position": events.position,
+            "propensity": traffic.propensity,
+            "read_time": np.where(events.clicked, events.read_time, np.nan),
             "published": to_datetimes(events.born[events.article]),
         }
     )

@@ -16,17 +16,20 @@ from recgym.features.articles import TICK
 from recgym.features.events import Events, format_time
 from recgym.simulators.appeal import AppealNetwork
 from recgym.simulators.background import Background, simulate_background
+from recgym.simulators.life_cycles import continue_news
 from recgym.simulators.news import Timeline
 from recgym.simulators.parameters import TABLES, Parameters
+from recgym.simulators.site import MAX_READERS
 from recgym.simulators.traffic import record_traffic, to_plain_table
+from recgym.simulators.traits import TraitModel
+from recgym.simulators.verdict import state_verdict
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from recgym.logs import LogLike
+    from recgym.logs import Log, LogLike
 
 MAX_DAYS_AHEAD = 120
-MAX_READERS = 2_000_000
 _OWN_LOG_READERS, _OWN_LOG_SEED = 1000, 2**62  # a seed that no run is likely to share
 
 
@@ -38,7 +41,7 @@ class _LogRequest(Config):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulator:
-    """A fitted or synthetic world. It never changes, so environments share one.
+    """A fitted or synthetic world. Its dynamics never change, so environments share one.
 
     Times are seconds since 1970, local to the site.
     """
@@ -56,9 +59,14 @@ class Simulator:
     timezone: str = "UTC"
     notes: tuple[str, ...] = ()
     appeal_network: AppealNetwork | None = None
-    """None in a synthetic world."""
+    trait_model: TraitModel | None = None
+    """Both None in a synthetic world."""
     events: Events | None = None
-    """The log that the world was fitted from."""
+    """The log that the world was fitted from, unless it was saved without."""
+    habits_from_reads: bool = False
+    """Whether visits were fitted on reading histories, which are denser than the log's clicks."""
+    findings: list[str] = field(default_factory=list)
+    """What the latest validation found, in plain sentences."""
     _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -73,6 +81,36 @@ class Simulator:
     def last_moment(self) -> float:
         """How far the timeline can be continued."""
         return self.end + MAX_DAYS_AHEAD * DAY
+
+    @property
+    def is_click_only(self) -> bool:
+        return self.parameters.exposure_exponent is not None
+
+    @property
+    def laws(self) -> np.ndarray:
+        laws = self.parameters.to_laws()
+        laws["today"] = self.today
+        return laws
+
+    @property
+    def about_readers(self) -> str:
+        """What the world holds about real readers."""
+        if self.appeal_network is None:
+            return "It is synthetic, and holds nothing about real readers."
+        if self.events is None:
+            return (
+                "It holds no reader ids and no histories: only a rate of return and a taste, drawn "
+                f"at random around each of {len(self.population):,} real readers' own."
+            )
+        return (
+            f"It holds its log: the ids, times and clicks of {len(self.events.user_ids):,} "
+            "readers. Protect it as you would the log, or save an anonymous copy."
+        )
+
+    @property
+    def verdict(self) -> list[str]:
+        """Which questions this world can answer and which it cannot, in plain sentences."""
+        return state_verdict(self)
 
     def describe(self) -> list[dict[str, Any]]:
         """Every parameter's `name`, `source` (`fitted` or `assumed`), `value` and `meaning`."""
@@ -95,16 +133,24 @@ class Simulator:
             log: Any log of this site, or any part of one. Where it lacks requests of the log that
                 the world was fitted from, those count as earlier events too.
             given_click: Give the probability for a request known to have a click. The default is
-                true for a world whose log kept only such requests, which calibrates it to that log.
+                true for a world whose log kept only such requests, which calibrates it to that log,
+                and false for a click-only one.
 
         Returns:
             `request_id`, `item_id` and `probability`, in the order of `log.impressions`.
         """
-        from recgym.logs import Log, read_log
         from recgym.simulators.prediction import predict
 
         if given_click is None:
-            given_click = self.parameters.click_share is not None
+            given_click = self.parameters.click_share is not None and not self.is_click_only
+        log = self.read_log(log)
+        probability = predict(self, log, bool(given_click))
+        return log.impressions[["request_id", "item_id"]].assign(probability=probability)
+
+    def read_log(self, log: LogLike) -> Log:
+        """A log of this site, in the world's time zone."""
+        from recgym.logs import Log, read_log
+
         has_zone = isinstance(log, Log) or (isinstance(log, str | Path) and is_yaml(log))
         log = read_log(log, timezone=None if has_zone else self.timezone)
         if log.timezone != self.timezone:
@@ -112,7 +158,7 @@ class Simulator:
                 f"The log's times are in {log.timezone}, but the world's are in {self.timezone}. "
                 "Read the log with the world's timezone."
             )
-        return predict(self, log, bool(given_click))
+        return log
 
     def simulate_log(
         self, *, readers: int = 1000, duration: str = "7d", seed: int = 0
@@ -121,21 +167,31 @@ class Simulator:
         request = _LogRequest.parse(
             {"readers": readers, "duration": duration, "seed": seed}, "simulate_log"
         )
-        events = record_traffic(self, request.readers, self.start + request.duration, request.seed)
-        return to_plain_table(events, self.topics)
+        period = self.start, self.start + request.duration
+        return to_plain_table(
+            record_traffic(self, request.readers, *period, request.seed), self.topics
+        )
 
-    def save(self, folder: str | Path) -> None:
-        """Write the world to a folder. A fitted world holds its log, readers' ids included."""
-        from recgym.simulators.loading import save_simulator
+    def save(self, folder: str | Path, *, anonymous: bool = False) -> None:
+        """Write the world to a folder.
 
-        save_simulator(self, Path(folder).expanduser())
+        A fitted world holds its log, readers' ids included. An `anonymous` copy holds neither.
+        """
+        from recgym.simulators.saving import anonymise, save_simulator
+
+        save_simulator(anonymise(self) if anonymous else self, Path(folder).expanduser())
 
     def log_before(self, time: float) -> Events:
-        """What an agent that starts at `time` may be pre-trained on."""
-        if self.events is not None:
+        """What an agent that starts at `time` may be pre-trained on.
+
+        That is the fitted log where the world has one with slates, and simulated traffic otherwise.
+        """
+        if self.events is not None and not self.is_click_only:
             return self.events.before(time)
         if ("log", time) not in self._cache:
-            self._cache["log", time] = record_traffic(self, _OWN_LOG_READERS, time, _OWN_LOG_SEED)
+            readers = max(_OWN_LOG_READERS, self.parameters.background_readers)
+            traffic = record_traffic(self, readers, self.start, time, _OWN_LOG_SEED)
+            self._cache["log", time] = traffic.events
         return self._cache["log", time]
 
     def background(self, until: float) -> Background:
@@ -147,8 +203,11 @@ class Simulator:
             )
         end_tick, known = math.ceil(until / TICK), self._cache.get("background")
         if known is None or known.timeline.end_tick < end_tick:
-            timeline = self.timeline.until(end_tick)
-            known = simulate_background(self.parameters, self.population, timeline)
+            readers, timeline = (
+                self.parameters.background_readers,
+                continue_news(self.timeline, end_tick),
+            )
+            known = simulate_background(self.laws, self.population, readers, timeline)
             self._cache["background"] = known
         return known
 

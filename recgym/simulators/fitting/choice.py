@@ -1,6 +1,8 @@
 """Fit the click model of `recgym.simulators.choice` by maximum likelihood."""
 
 import math
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,21 +10,31 @@ import torch
 from torch import Tensor, nn
 
 from recgym.features.columns import COLUMNS
-from recgym.features.events import Events, offsets_of
-from recgym.features.replay import rows_of
-from recgym.simulators.appeal import NUM_INPUTS, AppealNetwork, appeal_inputs
+from recgym.features.company import NUM_INPUTS, History
+from recgym.features.events import rows_of
+from recgym.simulators.appeal import AppealNetwork, distinct_stories
 from recgym.simulators.choice import MAX_UTILITY
-from recgym.simulators.parameters import MAX_SLATE_SIZE, REFERENCE_SLATE_SIZE, Parameters
+from recgym.simulators.evidence import Terms
+from recgym.simulators.fitting.taste import fit_taste
+from recgym.simulators.parameters import (
+    FATIGUE_TERMS,
+    MAX_SLATE_SIZE,
+    REFERENCE_SLATE_SIZE,
+    Parameters,
+)
+from recgym.simulators.taste import Inference
+from recgym.simulators.traits import NUM_AFFINITIES
 from recgym.threads import one_torch_thread
 
-HIDDEN_UNITS = 32
-EPOCHS = 12
-MIN_STEPS = 400
+HIDDEN_UNITS = 64
+EPOCHS = 16
+STEPS = (400, 4000)  # the least and the most
 BATCH_REQUESTS = 256
 # Gaussian priors, as precisions. They matter little on a real log, and keep a thin one sane.
 _NETWORK_PRIOR = 20.0
 _TERM_PRIOR = 0.25
 _LEVEL_PENALTY = 0.01
+_TASTE_ROUNDS = (0.4, 0.7)  # shares of the training after which taste is inferred anew
 
 
 def log_likelihood(
@@ -48,81 +60,178 @@ def log_likelihood(
     return torch.where(clicks > 0, some, 0) - (total(weights) + (not given_click)).log()
 
 
+@dataclass(frozen=True)
+class ChoiceFit:
+    network: AppealNetwork
+    affinity_weights: np.ndarray
+    learned: dict[str, Any]
+    """The parameters that the log could tell."""
+    inference: Inference
+
+
+class _ClickModel(nn.Module):
+    def __init__(
+        self,
+        terms: Terms,
+        history: History,
+        settled: Mapping[str, Any],
+        rng: np.random.Generator,
+    ) -> None:
+        """Parameters in `settled` keep their values, so that the rest are fitted around them."""
+        super().__init__()
+        choices, given = terms.choices, Parameters.parse(settled, "assume")
+        self.given_click = given.click_share is not None
+        *stories, story = distinct_stories(terms.ticks, choices.queries.articles)
+        inputs, done = np.empty((len(stories[0]), NUM_INPUTS), np.float32), 0
+        for chunk in history.describe(*stories):
+            inputs[done : done + len(chunk)] = chunk
+            done += len(chunk)
+        # An input that barely varies here must not be blown up on later days.
+        sample = inputs[story[:: 1 + len(story) // 100_000]]
+        self.mean, self.spread = (
+            sample.mean(axis=0, dtype="f8"),
+            np.maximum(sample.std(axis=0), 0.1),
+        )
+        inputs -= self.mean.astype("f4")
+        inputs /= self.spread
+        self.inputs, self.story = torch.from_numpy(inputs), torch.from_numpy(story)
+
+        pair = terms.pair[:, [COLUMNS["pair"].index(name) for name in FATIGUE_TERMS]]
+        self.affinity_scale = terms.affinities.values.std(axis=0) + np.float32(1e-9)
+        linear = np.hstack([pair, terms.affinities.values / self.affinity_scale])
+        log_position = np.log(np.clip(choices.position, 1, MAX_SLATE_SIZE), dtype="f4")
+        self.linear, self.depth, self.log_position, self.has_position = map(
+            torch.from_numpy, (linear, terms.depth, log_position, choices.position > 0)
+        )
+        can_tell = dict(zip(FATIGUE_TERMS, map(np.any, pair.T), strict=True)) | {
+            "position_decay": np.ptp(log_position) > 0,
+            "extra_clicks": np.diff(choices.queries.offsets).max() > 1,
+            "base_utility": not self.given_click,
+        }
+        self.free = [name for name in can_tell if can_tell[name] and name not in settled]
+
+        def parameter(values: Any, name: str = "") -> nn.Parameter:
+            return nn.Parameter(torch.tensor(values, dtype=torch.float32), name in (*self.free, ""))
+
+        self.hidden_weight = parameter(rng.normal(0, 0.07, (NUM_INPUTS, HIDDEN_UNITS)))
+        self.hidden_bias = parameter(np.zeros(HIDDEN_UNITS))
+        self.output_weight = parameter(rng.normal(0, 0.07, (HIDDEN_UNITS, 2)) * [1, 0])
+        self.fatigue = nn.ParameterList(
+            parameter([getattr(given, name)], name) for name in FATIGUE_TERMS
+        )
+        self.affinity = parameter(np.zeros(NUM_AFFINITIES))
+        self.decay = parameter(given.position_decay, "position_decay")
+        self.log_extra = parameter(math.log(max(given.extra_clicks, 1e-6)), "extra_clicks")
+        base = (
+            math.log(choices.clicked.mean()) if "base_utility" in self.free else given.base_utility
+        )
+        self.base = parameter(base, "base_utility")
+
+    def appeal(self, rows: Tensor) -> Tensor:
+        hidden = torch.addmm(self.hidden_bias, self.inputs[self.story[rows]], self.hidden_weight)
+        appeal, late_appeal = (hidden.relu_() @ self.output_weight).unbind(1)
+        return appeal + late_appeal * self.depth[rows]
+
+    def reader_terms(self, rows: Tensor) -> Tensor:
+        return self.base + self.linear[rows] @ torch.cat([*self.fatigue, self.affinity])
+
+    def log_attention(self, rows: Tensor) -> Tensor:
+        mean = (torch.arange(1.0, REFERENCE_SLATE_SIZE + 1) ** -self.decay).mean()
+        return (-self.decay * self.log_position[rows] - mean.log()) * self.has_position[rows]
+
+    def optimiser_groups(self) -> list[dict[str, Any]]:
+        network = [self.hidden_weight, self.hidden_bias, self.output_weight]
+        terms = [*self.fatigue, self.affinity, self.decay, self.log_extra, self.base]
+        return [{"params": network, "lr": 0.008}, {"params": terms, "lr": 0.05}]
+
+    def log_prior(self) -> Tensor:
+        network = self.hidden_weight.square().sum() + self.output_weight.square().sum()
+        terms = torch.cat([*self.fatigue, self.affinity, self.decay[None], self.log_extra[None]])
+        return -(_NETWORK_PRIOR * network + _TERM_PRIOR * terms.square().sum()) / 2
+
+    @torch.no_grad()
+    def constrain(self) -> None:
+        """Where repeats seem to raise clicks, the old policy repeated what it knew was liked."""
+        for weight in self.fatigue:
+            if weight.requires_grad:
+                weight.clamp_(-20, 0)
+        self.affinity.clamp_(min=0)
+        self.decay.clamp_(0, 5)
+
+    @torch.no_grad()
+    def utilities(self) -> np.ndarray:
+        chunks = torch.arange(len(self.story)).split(1 << 16)
+        return torch.cat([self.appeal(rows) + self.reader_terms(rows) for rows in chunks]).numpy()
+
+    @torch.no_grad()
+    def mean_appeal(self) -> float:
+        return (
+            self.appeal(torch.arange(0, len(self.story), 1 + len(self.story) // 100_000))
+            .mean()
+            .item()
+        )
+
+    def learned(self) -> dict[str, float]:
+        values = dict(zip(FATIGUE_TERMS, self.fatigue, strict=True))
+        values |= {"position_decay": self.decay, "base_utility": self.base}
+        values["extra_clicks"] = self.log_extra.exp()
+        return {name: values[name].item() for name in self.free}
+
+    def network(self) -> AppealNetwork:
+        weight = self.hidden_weight.detach().numpy() / self.spread[:, None]
+        bias = (self.hidden_bias.detach().numpy() - self.mean @ weight).astype("f4")
+        return AppealNetwork(weight, bias, self.output_weight.detach().numpy())
+
+
 @one_torch_thread()
 def fit_choice(
-    events: Events,
-    requests: np.ndarray,
-    pair: np.ndarray,
-    given_click: bool,
+    terms: Terms,
+    history: History,
+    importance: np.ndarray | None,
+    settled: Mapping[str, Any],
     rng: np.random.Generator,
-) -> tuple[AppealNetwork, dict[str, Any]]:
-    """The appeal network, and those parameters that the log can tell."""
-    rows, sizes = rows_of(events.offsets, requests), events.sizes[requests]
-    offsets = offsets_of(sizes)
-    inputs = np.concatenate(list(appeal_inputs(events, events.ticks[rows], events.article[rows])))
-    # An input that barely varies here must not be blown up on later days.
-    mean, spread = inputs.mean(axis=0, dtype="f8"), np.maximum(inputs.std(axis=0), 0.1)
-    inputs -= mean.astype("f4")
-    inputs /= spread
-    log_position = np.log(np.clip(events.position[rows], 1, MAX_SLATE_SIZE), dtype="f4")
-    has_positions, positions_vary = events.position.any(), np.ptp(log_position) > 0
-    columns = [torch.from_numpy(array) for array in (inputs, pair, log_position)]
-    columns.append(torch.from_numpy(events.clicked[rows]).float())
+) -> ChoiceFit:
+    """`importance` (rows,) weights each row's say in the fit, to undo the old policy's choice."""
+    model, offsets = _ClickModel(terms, history, settled, rng), terms.walk.offsets
+    sizes, clicked = np.diff(offsets), torch.from_numpy(terms.choices.clicked).float()
+    steps = int(np.clip(EPOCHS * len(sizes) // BATCH_REQUESTS, *STEPS))
+    groups = model.optimiser_groups()
+    optimizer = torch.optim.Adam(groups, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimizer, [part["lr"] for part in groups], steps
+    )
+    epochs = math.ceil(steps * BATCH_REQUESTS / len(sizes))
+    order = np.concatenate([rng.permutation(len(sizes)) for _ in range(epochs)])
+    taste = torch.zeros(len(clicked))
+    for step, batch in enumerate(order[: steps * BATCH_REQUESTS].reshape(steps, -1)):
+        if step in [int(share * steps) for share in _TASTE_ROUNDS]:
+            spreads, inference = fit_taste(terms, model.utilities(), model.learned(), settled)
+            taste = torch.from_numpy(inference.taste).float()
+        rows = torch.from_numpy(rows_of(offsets, batch))
+        request = torch.from_numpy(np.repeat(np.arange(len(batch)), sizes[batch]))
+        appeal = model.appeal(rows)
+        utility = appeal + model.reader_terms(rows) + model.log_attention(rows) + taste[rows]
+        if importance is not None:
+            utility.register_hook(torch.from_numpy(importance[rows.numpy()]).mul)
+        fit = log_likelihood(utility, request, clicked[rows], model.log_extra, model.given_click)
+        loss = -fit.mean() - model.log_prior() / len(sizes)
+        if model.given_click:
+            # Such a log says nothing of a whole request's level, so keep that from drifting.
+            total = appeal.new_zeros(len(batch)).index_add(0, request, appeal.clamp(-20, 20).exp())
+            level = (total / torch.from_numpy(sizes[batch])).log()
+            loss = loss + _LEVEL_PENALTY * level.square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        schedule.step()
+        model.constrain()
 
-    def parameter(values: Any) -> nn.Parameter:
-        return nn.Parameter(torch.tensor(values, dtype=torch.float32))
-
-    hidden_weight = parameter(rng.normal(0, 0.1, (NUM_INPUTS, HIDDEN_UNITS)))
-    hidden_bias = parameter(np.zeros(HIDDEN_UNITS))
-    output_weight = parameter(rng.normal(0, 0.1, HIDDEN_UNITS))
-    pair_weights, decay = parameter(np.zeros(pair.shape[1])), parameter(Parameters().position_decay)
-    decay.requires_grad_(bool(positions_vary))
-    click_rate = events.clicked.mean()
-    base, log_extra = parameter(-2.5 if given_click else math.log(click_rate)), parameter(-2.0)
-    log_ranks = torch.arange(1.0, REFERENCE_SLATE_SIZE + 1).log()
-
-    batches = math.ceil(len(requests) / BATCH_REQUESTS)
-    epochs = max(EPOCHS, math.ceil(MIN_STEPS / batches))
-    network, terms = [hidden_weight, hidden_bias, output_weight], [pair_weights, decay, log_extra]
-    optimizer = torch.optim.Adam([{"params": network}, {"params": [*terms, base]}])
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, [0.005, 0.05], epochs * batches)
-    for _ in range(epochs):
-        for batch in np.array_split(rng.permutation(len(requests)), batches):
-            index = torch.from_numpy(rows_of(offsets, batch))
-            request = torch.from_numpy(np.repeat(np.arange(len(batch)), sizes[batch]))
-            features, pairs, log_positions, clicked = (column[index] for column in columns)
-            appeal = torch.addmm(hidden_bias, features, hidden_weight).relu() @ output_weight
-            utility = appeal + pairs @ pair_weights + (base.detach() if given_click else base)
-            if has_positions:
-                utility = utility - decay * log_positions - (-decay * log_ranks).exp().mean().log()
-            loss = -log_likelihood(utility, request, clicked, log_extra, given_click).mean()
-            prior = _NETWORK_PRIOR * (hidden_weight.square().sum() + output_weight.square().sum())
-            prior = prior + _TERM_PRIOR * sum(term.square().sum() for term in terms)
-            loss = loss + prior / (2 * len(requests))
-            if given_click:
-                # Such a log says nothing of a whole request's level, so keep that from drifting.
-                level = appeal.new_zeros(len(batch)).index_add(0, request, appeal)
-                loss = (
-                    loss + _LEVEL_PENALTY * (level / torch.from_numpy(sizes[batch])).square().mean()
-                )
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            schedule.step()
-            decay.data.clamp_(0, 5)
-
-    weight = hidden_weight.detach().numpy() / spread[:, None]
-    bias = (hidden_bias.detach().numpy() - mean @ weight).astype("f4")
-    learned = {
-        name: value
-        for name, value, varies in zip(
-            COLUMNS["pair"], pair_weights.tolist(), np.abs(pair).sum(axis=0), strict=True
-        )
-        if varies
-    }
-    learned["base_utility"] = base.item()
-    if sizes.max() > 1:
-        learned["extra_clicks"] = log_extra.exp().item()
-    if positions_vary:
-        learned["position_decay"] = decay.item()
-    return AppealNetwork(weight, bias, output_weight.detach().numpy()), learned
+    learned = model.learned() | spreads
+    laws = Parameters.parse({**learned, **settled}, "the fitted world").to_laws()
+    inference = terms.infer_taste(laws, model.utilities(), model.given_click)
+    if model.given_click:  # `Evidence.appeal` takes this level out
+        learned["base_utility"] = model.base.item() + model.mean_appeal()
+    weights = model.affinity.detach().numpy() / model.affinity_scale
+    return ChoiceFit(
+        model.network(), weights * terms.affinities.values.any(axis=0), learned, inference
+    )

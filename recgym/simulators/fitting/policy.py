@@ -1,16 +1,42 @@
 """Clone the policy that produced a log."""
 
+from typing import NamedTuple
+
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from recgym.features.articles import TICK
 from recgym.features.events import Events, offsets_of
 from recgym.features.replay import Queries, replay, shown_in
-from recgym.simulators.background import REFERENCE_CANDIDATES
-from recgym.simulators.news import News, Timeline, draw_candidates, make_lottery
+from recgym.simulators.fitting.offers import draw_offers
+from recgym.simulators.news import Timeline
 from recgym.simulators.parameters import LOGGED_POLICY_COLUMNS
 
 MAX_REQUESTS = 5000
+
+
+class Contrast(NamedTuple):
+    """The articles that a log showed, and a world's candidates at the same requests."""
+
+    features: np.ndarray  # (rows, LOGGED_POLICY_COLUMNS)
+    was_shown: np.ndarray  # (rows,)
+    request: np.ndarray  # (rows,)
+
+
+def contrast(
+    events: Events, requests: np.ndarray, timeline: Timeline, rng: np.random.Generator
+) -> Contrast:
+    requests = requests[events.time[requests] >= timeline.first_tick * TICK]
+    requests = np.sort(rng.permutation(requests)[:MAX_REQUESTS])
+    offers = draw_offers(timeline, events.time[requests], rng)
+    offered = Queries(requests, offsets_of((offers > 0).sum(axis=1)), offers[offers > 0])
+    sides = offered, shown_in(events, requests)
+    samples = [replay(events, queries)[0] for queries in sides]
+    features = np.concatenate(
+        [np.hstack([part.article, part.pair]) for part in samples], dtype="f8"
+    )
+    request = [np.repeat(np.arange(len(requests)), np.diff(side.offsets)) for side in sides]
+    return Contrast(features, np.arange(len(features)) >= len(request[0]), np.concatenate(request))
 
 
 def clone_logged_policy(
@@ -21,26 +47,10 @@ def clone_logged_policy(
     A classifier of shown articles against drawn candidates learns the log of their density ratio,
     which is the score by which to resample the candidates.
     """
-    requests = np.flatnonzero(events.time >= timeline.first_tick * TICK)
-    requests = np.sort(rng.permutation(requests)[:MAX_REQUESTS])
-    lottery = make_lottery(timeline, REFERENCE_CANDIDATES)
-    news = News(timeline.first_tick, timeline.offsets, timeline.to_stories(), lottery)
-    drawn, offers = np.zeros(REFERENCE_CANDIDATES + 1, np.int32), []
-    for time in events.time[requests]:
-        count = draw_candidates(news, time, int(rng.integers(2**62)), drawn)
-        offers.append(timeline.article[drawn[:count]])
-    sizes = np.array([len(offer) for offer in offers])
-    offered = Queries(requests, offsets_of(sizes), np.concatenate(offers))
-    shown = shown_in(events, requests)
-
-    samples = [replay(events, queries)[0] for queries in (offered, shown)]
-    features = np.concatenate(
-        [np.hstack([part.article, part.pair]) for part in samples], dtype="f8"
-    )
-    was_shown = np.arange(len(features)) >= len(offered.articles)
+    features, was_shown, request = contrast(events, np.arange(len(events.time)), timeline, rng)
     # Both sides of a request weigh the same, so that only differences within requests count.
-    weights = np.concatenate(
-        [np.repeat(np.diff(shown.offsets) / sizes, sizes), np.ones(was_shown.sum())]
-    )
+    shown, offered = np.bincount(request, was_shown), np.bincount(request, ~was_shown)
+    weights = np.where(was_shown, 1, (shown / offered)[request])
     model = LogisticRegression(C=0.01, solver="newton-cholesky").fit(features, was_shown, weights)
-    return dict(zip(LOGGED_POLICY_COLUMNS, model.coef_[0].round(6).tolist(), strict=True))
+    coefficients = model.coef_[0].clip(-20, 20).round(6).tolist()
+    return dict(zip(LOGGED_POLICY_COLUMNS, coefficients, strict=True))

@@ -1,0 +1,39 @@
+"""Weights that undo the old policy's choices, for a log that says how likely each one was."""
+
+import numpy as np
+
+from recgym.features.events import Events, rows_of
+from recgym.logs import Log
+from recgym.simulators.evidence import Choices
+
+MAX_IMPORTANCE = 30  # times the mean
+
+
+def availability(log: Log, events: Events) -> np.ndarray | None:
+    """(impressions,) weights whose sum for an article follows how often it was a candidate.
+
+    At each position, 1 / propensity counts the requests in which the article could still be
+    picked, and a showing higher up counts those in which it was already taken.
+    """
+    if "propensity" not in log.impressions:
+        return None
+    inverse = 1 / log.impressions["propensity"].to_numpy(np.float32)
+    below = (np.repeat(events.sizes.astype("f4"), events.sizes) - events.position).clip(min=0)
+    # Truncated importance sampling (Ionides 2008), for an hour's worth of rows.
+    rows_per_hour = len(inverse) * 3600 / np.ptp(events.time)
+    cap = np.median(inverse) * max(MAX_IMPORTANCE, 3 * rows_per_hour**0.5)
+    return np.minimum(inverse, np.float32(cap)) + below * (events.position > 0)
+
+
+def importance(log: Log, events: Events, choices: Choices) -> np.ndarray | None:
+    """Weights that make each position's rows look like a random pick from the candidates."""
+    if "propensity" not in log.impressions:
+        return None
+    rows, position = rows_of(events.offsets, choices.queries.requests), choices.position
+    weights = 1 / log.impressions["propensity"].to_numpy()[rows].clip(min=1e-6)
+
+    def mean_at_position() -> np.ndarray:
+        return np.bincount(position, weights)[position] / np.bincount(position)[position]
+
+    weights = np.minimum(weights, MAX_IMPORTANCE * mean_at_position())
+    return (weights / mean_at_position()).astype(np.float32)
