@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from recgym import zoo
     from recgym.agents import load_agent, make_agent
     from recgym.experiments import evaluate, run, train
+    from recgym.experiments.validation import validate
     from recgym.logs import Log, read_log
     from recgym.simulators import Simulator, load_simulator
     from recgym.simulators.fitting import fit
@@ -32,6 +33,7 @@ __all__ = [
     "read_log",
     "run",
     "train",
+    "validate",
     "zoo",
 ]
 
@@ -46,6 +48,7 @@ _HOMES = {
     "evaluate": "experiments",
     "run": "experiments",
     "train": "experiments",
+    "validate": "experiments.validation",
 }
 
 

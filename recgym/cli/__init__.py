@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (logs.inspect, worlds.fit, experiments.train, experiments.run):
+for command in (logs.inspect, worlds.fit, worlds.validate, experiments.train, experiments.run):
     app.command()(command)
 app.add_typer(zoo.app, name="zoo")
 

@@ -1,0 +1,61 @@
+"""How well the articles that simulated readers click match the real ones.
+
+The baseline spreads the real clicks evenly over the articles that were live.
+"""
+
+import numpy as np
+import pandas as pd
+
+from recgym.config import HOUR
+from recgym.experiments.validation.figures import (
+    BASELINE,
+    EARLIER,
+    REAL,
+    SIMULATED,
+    Figure,
+    compare,
+    cumulative,
+    kolmogorov_smirnov,
+)
+from recgym.experiments.validation.held_out import HeldOut, clicks_of
+from recgym.features.articles import TICK
+from recgym.simulators.fitting.visits import MIN_CASES
+
+
+def check_articles(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
+    events, window, timeline = days.events, days.window, days.timeline
+    real = clicks_of(events)
+    clicks = {REAL: real[window.holds(real["time"])], SIMULATED: clicks_of(days.simulated)}
+    time = clicks[REAL]["time"].to_numpy()
+    tick = (time // TICK - timeline.first_tick).astype(int).clip(0, len(timeline.offsets) - 2)
+    rows = rng.integers(timeline.offsets[tick], timeline.offsets[tick + 1])
+    clicks[BASELINE] = pd.DataFrame({"time": time, "article": timeline.article[rows]})
+    if earlier := window.earlier(events.time[0]):
+        clicks[EARLIER] = real[earlier.holds(real["time"])]
+    ages = {
+        source: ((rows["time"] - events.born[rows["article"]]) / HOUR).to_numpy()
+        for source, rows in clicks.items()
+    }
+    # A larger sample reaches further into the tail, so all are cut to one size.
+    size = min(
+        len(rows) for rows in clicks.values() if len(rows) >= MIN_CASES or rows is clicks[REAL]
+    )
+    articles = {
+        source: rng.permutation(rows["article"].to_numpy())[:size]
+        for source, rows in clicks.items()
+    }
+    return {
+        "article_age_ks": compare(ages, kolmogorov_smirnov, cumulative, "clicks"),
+        "popularity_ks": compare(
+            {source: _ranks(articles[source]) for source in articles},
+            kolmogorov_smirnov,
+            cumulative,
+            "clicks",
+        ),
+    }
+
+
+def _ranks(articles: np.ndarray) -> np.ndarray:
+    """For each click, its article's rank by clicks."""
+    counts = np.sort(np.unique(articles, return_counts=True)[1])[::-1]
+    return np.repeat(np.arange(1, len(counts) + 1), counts)
