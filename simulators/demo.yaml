@@ -26,7 +26,7 @@ articles:
   editor_skill: 0.2
   editor_noise: 0.5
   exposure_half_life: 2.5h
-  bounce: 0.2
+  bounce: 0.4
 readers:
   population: 5000
   visits_per_day: 2
@@ -43,6 +43,8 @@ parameters:
   appetite_spread: 0.3
   taste_spread: 0.7
   taste_turnover: 120
+  read_time: 48
+  read_time_spread: 1.05
   leave_after_click: [0.1]
   leave_after_skip: [0.18]
   request_gap: 45

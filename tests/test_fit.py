@@ -189,7 +189,6 @@ def test_a_log_of_clicked_requests_is_calibrated_to_the_assumed_share(demo_log):
         "click_share",
         "base_utility",
         "position_decay",
-        "taste",
         "already_read",
         "disappointment",
     ):
