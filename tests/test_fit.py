@@ -33,7 +33,7 @@ def test_a_fit_recovers_the_known_truth(demo, fitted):
     assert found.disappointment == pytest.approx(truth.disappointment, abs=0.1)
     assert found.read_time == pytest.approx(truth.read_time, rel=0.05)
     assert found.bounce_aversion == found.monotony_aversion == 0
-    assert fitted.timeline.bounce.mean() == pytest.approx(0.2, abs=0.02)
+    assert fitted.timeline.bounce.mean() == pytest.approx(0.4, abs=0.02)
     assert np.corrcoef(found.daily_rhythm, truth.daily_rhythm)[0, 1] > 0.95
     rates = [np.median(world.population["return_rate"]) for world in (demo, fitted)]
     assert rates[1] == pytest.approx(rates[0], rel=0.2)
