@@ -5,13 +5,16 @@ import torch
 from helpers import SMALL_WORLD, row_of, run_site
 
 import recgym
-from recgym import RecgymError
+from recgym import RecgymError, zoo
 from recgym.agents.memory import ReplayMemory
 from recgym.agents.schedule import Schedule
 from recgym.config import built_in_recipes
 from recgym.features.columns import ACTIVENESS_COLUMN, allocate
 
-every_recipe = pytest.mark.parametrize("name", built_in_recipes("agent"))
+# Every zoo model serves a site in the test of the `zoo` scenario. Here a few stand for the rest.
+ZOO_SAMPLE = ("sasrec", "wide-deep", "itemcf", "bpr", "deepconn")
+RECIPES = [name for name in built_in_recipes("agent") if name not in zoo.MODELS]
+every_recipe = pytest.mark.parametrize("name", [*RECIPES, *ZOO_SAMPLE])
 
 
 @every_recipe
@@ -186,12 +189,57 @@ def test_the_q_learner_finds_the_far_sighted_action(discount, best):
     assert agent.score(request(0, [0, 1]))[0].argmax() == best
 
 
+def test_a_ranking_agent_predicts_as_many_clicks_as_it_gets():
+    agent = recgym.train("deepfm", SMALL_WORLD, duration="12h", warm_up="6h", readers=400)
+    site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, readers=400, duration="12h")
+    predicted = clicks = 0
+    for observation, info in run_site(site, agent.act):
+        scores = np.take_along_axis(agent.score(observation), info["slate"].clip(0), 1)
+        predicted, clicks = predicted + scores[info["slate"] >= 0].sum(), clicks + info["clicks"]
+    assert predicted == pytest.approx(clicks, rel=0.25)
+    assert agent.position_logits[1] > agent.position_logits[10] + 0.3
+
+
+def test_values_multiply_the_click_probability(tmp_path):
+    env = gym.make("RecNews-v0")
+    observation, _ = env.reset(seed=0)
+    article, topic = observation["candidates"][0], observation["topics"][0]
+    name = env.unwrapped.simulator.topics[topic - 1]
+    values = {"topics": {name: 3}, "articles": {int(article): 40}}
+    recgym.make_agent({"extends": "fm", "values": values}, env).save(tmp_path)
+    ratios = recgym.load_agent(tmp_path).score(observation) / recgym.make_agent("fm", env).score(
+        observation
+    )
+    assert ratios == pytest.approx([40, *np.where(observation["topics"][1:] == topic, 3, 1)])
+    for values, message in (
+        ({"topics": {"sprot": 2}}, "'sport'"),
+        ({"articles": {"x": 2}}, "no article 'x'"),
+    ):
+        with pytest.raises(RecgymError, match=message):
+            recgym.make_agent({"extends": "fm", "values": values}, env)
+
+
+def test_an_agent_of_ids_learns_the_new_articles_and_forgets_the_old():
+    site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, readers=200, duration="12h")
+    world = site.unwrapped.simulator
+    agent = recgym.make_agent({"extends": "itemcf", "update": "1h", "window": "6h"}, site)
+    agent.pretrain(world.log_before(world.today))
+    before = set(agent.articles)
+    learn_on(site, agent)
+    assert max(agent.articles) > max(before)
+    assert before - set(agent.articles)
+
+
 def test_mistakes_name_their_cause():
     env = gym.make("RecNews-v0")
     recipes = {
         "drn-deepfn": "Unknown agent 'drn-deepfn'. Did you mean 'drn-deepfm'",
         (("extends", "drn-din"), ("minor_updat", "1h")): "Did you mean 'minor_update'",
         (("extends", "drn-din"), ("backbone", "dim")): "Did you mean 'din'",
+        (("extends", "drn-din"), ("backbone", "bpr")): "'bpr' reads no features",
+        (("extends", "din"), ("ranker", "bpr")): "use 'extends: bpr'",
+        "sasreck": "Did you mean 'sasrec'",
+        "hashtag-cnn": "runs only offline",
         (("extend", "drn-din"),): "Did you mean 'extends'",
         (("extends", "random"), ("discount", 0.5)): "unknown key 'discount'",
     }

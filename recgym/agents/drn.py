@@ -6,18 +6,20 @@ docs/agents.md lists where the paper is silent or inconsistent, and what is done
 import copy
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from recgym import zoo
 from recgym.agents.base import Agent, AgentSettings, Observation
+from recgym.agents.feedback import check_log, check_step
 from recgym.agents.interleaving import duel_outcome, interleave, rank_weights
 from recgym.agents.memory import ReplayMemory, Transitions
-from recgym.agents.schedule import Schedule
+from recgym.agents.schedule import Interval, Schedule
 from recgym.config import DAY, HOUR, MINUTE, Period
 from recgym.envs.feed import Feed
 from recgym.errors import RecgymError
@@ -26,6 +28,7 @@ from recgym.features.events import Events
 from recgym.simulators.parameters import MAX_SLATE_SIZE
 from recgym.threads import one_torch_thread
 from recgym.zoo.layers import mlp
+from recgym.zoo.training import seeded
 
 
 class DRNSettings(AgentSettings):
@@ -39,8 +42,8 @@ class DRNSettings(AgentSettings):
     """By default the environment's, which by default is the paper's 0.05."""
     explore: float = Field(0.1, ge=0)
     exploit: float = Field(0.05, ge=0, le=1)
-    minor_update: Period | None = 30.0 * MINUTE
-    major_update: Period | None = 1.0 * HOUR
+    minor_update: Interval = 30.0 * MINUTE
+    major_update: Interval = 1.0 * HOUR
 
     # Not in the paper; chosen on seeds from 1000 up.
     learning_rate: float = Field(0.003, gt=0)
@@ -57,15 +60,10 @@ class DRNSettings(AgentSettings):
     """A reader away for this long counts as gone, unless they do come back."""
     pretrain_epochs: float = Field(2.0, ge=0, le=1000)
 
-    @field_validator("minor_update", "major_update", mode="before")
-    @classmethod
-    def _allow_off(cls, period: Any) -> Any:
-        return None if period is False or period == "off" else period  # YAML reads `off` as False
-
     @model_validator(mode="after")
     def _check_backbone(self) -> Self:
         try:
-            zoo.find(self.backbone).Settings.parse(self.model, "model")
+            zoo.find_backbone(self.backbone).model.Settings.parse(self.model, "model")
         except RecgymError as error:
             raise ValueError(str(error).removesuffix(".")) from None
         return self
@@ -103,8 +101,7 @@ class DRNAgent(Agent):
 
     def __init__(self, settings: DRNSettings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(int(self.rng.integers(2**62)))
+        with seeded(self.rng):
             backbone = zoo.build(settings.backbone, feed.observation_space(), **settings.model)
             self.network = QNetwork(backbone).eval()
         self.target = copy.deepcopy(self.network).requires_grad_(False)
@@ -118,19 +115,14 @@ class DRNAgent(Agent):
         self._forget_site()
 
     def pretrain(self, log: Events) -> None:
-        if not isinstance(log, Events):
-            raise RecgymError(
-                "pretrain() takes a world's log: simulator.log_before(simulator.today)."
-            )
+        check_log(log)
         if len(log.time) and self.settings.pretrain_epochs:
             memory = ReplayMemory.of_log(log, self.settings.memory, self.feed.slate_size, self.rng)
             requests = min(len(log.time), self.settings.memory) * self.settings.pretrain_epochs
             self._replay(memory, requests, log.time[-1])
 
     def learn(self, observation: Observation, info: Mapping[str, Any]) -> None:
-        if "requests" not in info:
-            raise RecgymError("learn() takes the info of a step of RecNewsLive-v0.")
-        served, time = info["requests"], info["time"]
+        served, time = check_step(info)
         if time < self._time:  # the site was reset
             self._forget_site()
         self._time = time
@@ -168,14 +160,14 @@ class DRNAgent(Agent):
 
     def _score(self, batch: Observation) -> np.ndarray:
         """The advantage tower's logit, which ranks as Q does."""
-        return _infer(self.network.advantage, batch)
+        return self.network.advantage.infer(batch)
 
     def _rank(self, batch: Observation, explore: bool) -> np.ndarray:
         self._credit = None
         if not explore or self.settings.minor_update is None:
             return super()._rank(batch, explore)
         ours = rank_weights(self._score(batch), batch["mask"])
-        theirs = rank_weights(_infer(self.challenger, batch), batch["mask"])
+        theirs = rank_weights(self.challenger.infer(batch), batch["mask"])
         places, self._credit = interleave(ours, theirs, self.feed.slate_size, self.rng)
         return places
 
@@ -187,7 +179,9 @@ class DRNAgent(Agent):
         self._optimizer = self._optimizer or self._make_optimizer()
         self.network.train()
         for _ in range(math.ceil(requests / settings.batch_size) if len(slots) else 0):
-            loss = self.loss(memory.fetch(self.rng.choice(slots, settings.batch_size)))
+            batch = memory.fetch(self.rng.choice(slots, settings.batch_size))
+            with seeded(self.rng) if settings.model.get("dropout") else nullcontext():
+                loss = self.loss(batch)
             if not loss.isfinite():
                 raise RecgymError(
                     f"The loss of agent '{settings.name}' diverged: lower its learning_rate."
@@ -233,7 +227,9 @@ class DRNAgent(Agent):
         others: list[nn.Parameter] = []
         articles: list[nn.Parameter] = []
         for name, weight in self.network.named_parameters():
-            (articles if ".tables.candidates." in name else others).append(weight)
+            (articles if ".tables.candidates." in name or ".crosses." in name else others).append(
+                weight
+            )
         rate = self.settings.learning_rate
         groups = [
             {"params": others, "weight_decay": self.settings.weight_decay},
@@ -265,8 +261,3 @@ class DRNAgent(Agent):
         self.challenger.load_state_dict(self.network.advantage.state_dict())
         for rival, factor in zip(self.challenger.parameters(), self._factors, strict=True):
             rival.mul_(factor)
-
-
-def _infer(model: nn.Module, batch: Observation) -> np.ndarray:
-    with torch.inference_mode():
-        return model(batch).numpy()

@@ -19,10 +19,12 @@ Env: TypeAlias = gym.Env | gym.vector.VectorEnv
 
 # Imported on use, so that the baselines need no torch.
 _TYPES = {
+    "collaborative": ("collaborative", "CollaborativeAgent"),
     "drn": ("drn", "DRNAgent"),
     "logged": ("baselines", "LoggedAgent"),
     "oracle": ("baselines", "OracleAgent"),
     "random": ("baselines", "RandomAgent"),
+    "ranking": ("ranking", "RankingAgent"),
     "trending": ("baselines", "TrendingAgent"),
 }
 
@@ -40,6 +42,8 @@ def agent_settings(recipe: AgentLike) -> AgentSettings:
     """The checked settings of a recipe name, a YAML file or a mapping."""
     if isinstance(recipe, AgentSettings):
         return recipe
+    if recipe in ("hashtag-cnn", "image-tag-cnn"):
+        raise RecgymError(f"'{recipe}' recommends tags, and runs only offline.")
     values = resolve_recipe(KIND, recipe)
     values.setdefault("name", values.get("type"))
     where = f"agent '{values['name']}'" if values["name"] else "an agent"

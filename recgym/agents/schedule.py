@@ -1,5 +1,18 @@
 """Updates that fall due on the simulated clock."""
 
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+from recgym.config import Period
+
+# YAML reads `off` as False.
+Interval = Annotated[
+    Period | None,
+    BeforeValidator(lambda value: None if value is False or value == "off" else value),
+]
+"""A period, or `off`."""
+
 
 class Schedule:
     def __init__(self, period: float | None) -> None:

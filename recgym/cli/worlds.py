@@ -37,7 +37,7 @@ def fit(
 ) -> None:
     """Fit a world to a log, and save it."""
     from recgym import storage
-    from recgym.experiments.progress import progress_bar
+    from recgym.progress import progress_bar
     from recgym.simulators.loading import KIND, FitRecipe
 
     assumed = {

@@ -13,9 +13,9 @@ from recgym.envs import RecNewsLiveEnv
 from recgym.envs.feed import ActionReader, unbatch
 from recgym.envs.live import SiteSettings
 from recgym.errors import RecgymError
-from recgym.experiments.progress import progress_bar
 from recgym.experiments.trial import Act, Replication, derive_seed, serve, tabulate
 from recgym.features.columns import Observations
+from recgym.progress import progress_bar
 from recgym.simulators import SimulatorLike, load_simulator
 
 Policy = Callable[[Any], Any]

@@ -11,11 +11,11 @@ from recgym.agents.recipes import class_of
 from recgym.errors import RecgymError
 from recgym.experiments.output import check_output, write_output
 from recgym.experiments.parallel import run_trials
-from recgym.experiments.progress import progress_bar
 from recgym.experiments.report import Comparison
 from recgym.experiments.scenario import ScenarioLike, load_scenario
 from recgym.experiments.trial import tabulate
 from recgym.logs import LogLike, read_log
+from recgym.progress import progress_bar
 from recgym.simulators import SimulatorLike, load_simulator
 
 

@@ -8,8 +8,8 @@ from recgym.agents import Agent, AgentLike
 from recgym.agents.base import KIND
 from recgym.agents.recipes import agent_settings
 from recgym.errors import check_seed
-from recgym.experiments.progress import progress_bar
 from recgym.experiments.trial import Protocol, run_trial
+from recgym.progress import progress_bar
 from recgym.simulators import SimulatorLike, load_simulator
 
 

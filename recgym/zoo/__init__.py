@@ -1,28 +1,43 @@
 """Recommender models in PyTorch. The zoo knows nothing of worlds or environments."""
 
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
-from gymnasium import spaces
-
-from recgym.errors import RecgymError, suggest
-from recgym.zoo.interaction import DIN, DeepFM
 from recgym.zoo.ranking import Inputs, RankingModel
-from recgym.zoo.sequential import GRU4Rec
+from recgym.zoo.registry import MODELS, build, find, find_backbone
 
-__all__ = ["MODELS", "Inputs", "RankingModel", "build", "find"]
+if TYPE_CHECKING:
+    from recgym.zoo.data.reading import read_data
+    from recgym.zoo.evaluation import compare, evaluate, train
+    from recgym.zoo.trained import Trained, load
 
-MODELS: dict[str, type[RankingModel]] = {"deepfm": DeepFM, "din": DIN, "gru4rec": GRU4Rec}
+__all__ = [
+    "MODELS",
+    "Inputs",
+    "RankingModel",
+    "Trained",
+    "build",
+    "compare",
+    "evaluate",
+    "find",
+    "find_backbone",
+    "load",
+    "read_data",
+    "train",
+]
+
+# Imported on use, so that an agent does not pay for the readers of logs.
+_HOMES = {
+    "read_data": "data.reading",
+    "compare": "evaluation",
+    "evaluate": "evaluation",
+    "train": "evaluation",
+    "Trained": "trained",
+    "load": "trained",
+}
 
 
-def find(name: str) -> type[RankingModel]:
-    if name not in MODELS:
-        raise RecgymError(f"Unknown model '{name}'. {suggest(name, MODELS)}")
-    return MODELS[name]
-
-
-def build(name: str, inputs: Inputs | spaces.Space, **settings: Any) -> RankingModel:
-    """An untrained model for an environment's observation space, or for any other `Inputs`."""
-    model = find(name)
-    if not isinstance(inputs, Inputs):
-        inputs = Inputs.from_space(inputs)
-    return model(inputs, model.Settings.parse(settings, f"model '{name}'"))
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(f"recgym.zoo.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'recgym.zoo' has no attribute {name!r}")

@@ -8,7 +8,6 @@ import numpy as np
 
 from recgym import storage
 from recgym.errors import RecgymError, check_seed
-from recgym.experiments.progress import progress_bar
 from recgym.experiments.publishing import check_folder, publish
 from recgym.experiments.validation.articles import check_articles
 from recgym.experiments.validation.clicks import check_clicks
@@ -18,6 +17,7 @@ from recgym.experiments.validation.held_out import HELD_OUT_INPUTS, HeldOut
 from recgym.experiments.validation.report import render_fidelity
 from recgym.features.events import format_time
 from recgym.logs import LogLike
+from recgym.progress import progress_bar
 from recgym.simulators import Simulator, SimulatorLike, load_simulator
 from recgym.simulators.saving import is_saved
 

@@ -1,0 +1,2 @@
+type: ranking
+ranker: din

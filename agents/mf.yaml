@@ -1,0 +1,2 @@
+type: collaborative
+ranker: mf

@@ -1,0 +1,185 @@
+"""A zoo network that predicts clicks, and ranks by them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, model_validator
+from scipy.special import expit
+
+from recgym import zoo
+from recgym.agents.base import Agent, AgentSettings, Observation
+from recgym.agents.feedback import check_log, check_step
+from recgym.agents.memory import ReplayMemory
+from recgym.agents.schedule import Interval, Schedule
+from recgym.config import HOUR, Config
+from recgym.envs.feed import Feed
+from recgym.errors import RecgymError, suggest
+from recgym.features.columns import NUM_TOPICS
+from recgym.features.events import Events
+from recgym.simulators.parameters import MAX_SLATE_SIZE
+from recgym.threads import one_torch_thread
+from recgym.zoo.settings import resolve
+from recgym.zoo.training import Learner, Training, seeded, without_denormals
+
+
+class ZooSettings(AgentSettings):
+    task: ClassVar[str]
+    ranker: str
+    """A zoo model's name."""
+    model: dict[str, Any] = Field(default_factory=dict)
+    """Its own settings, and its trainer's."""
+
+    def resolved(self) -> tuple[Config, Training]:
+        return resolve(zoo.find(self.ranker), self.task, self.model)
+
+    @model_validator(mode="after")
+    def _check_ranker(self) -> Self:
+        try:
+            entry = zoo.find(self.ranker)
+            if not entry.runs_in_feed:
+                raise RecgymError(f"'{entry.name}' recommends tags, and runs only offline.")
+            if entry.is_backbone != (self.task == "feed"):
+                raise RecgymError(
+                    f"'{entry.name}' needs another type: use 'extends: {entry.name}'."
+                )
+            self.resolved()
+        except RecgymError as error:
+            raise ValueError(str(error).removesuffix(".")) from None
+        return self
+
+
+class Values(Config):
+    """What a click is worth: the article's value if it is listed, else its topic's, else 1."""
+
+    articles: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+    topics: dict[str, NonNegativeFloat] = Field(default_factory=dict)
+
+
+class RankingSettings(ZooSettings):
+    task = "feed"
+    values: Values = Values()
+    update: Interval = 1.0 * HOUR
+    replay_ratio: float = Field(2.0, gt=0, le=1000)
+    memory: int = Field(200_000, ge=1, le=10_000_000)
+    pretrain_epochs: float = Field(2.0, ge=0, le=1000)
+
+
+@dataclass(frozen=True)
+class _Replay:
+    """So many requests from a memory, as data for the zoo's trainer."""
+
+    memory: ReplayMemory
+    requests: float
+    position_logits: torch.Tensor
+
+    def batches(self, model: Any, training: Training, rng: np.random.Generator) -> Iterator[dict]:
+        slots = self.memory.settled(math.inf)
+        for _ in range(math.ceil(self.requests / training.batch_size) if len(slots) else 0):
+            batch = self.memory.fetch(rng.choice(slots, training.batch_size))
+            positions = torch.as_tensor(batch.position).long().clamp(max=MAX_SLATE_SIZE)
+            yield {
+                **batch.shown,
+                "labels": batch.clicked,
+                "offsets": self.position_logits[positions],
+            }
+
+
+class RankingAgent(Agent):
+    """Learns the click of every article shown, beside a logit per position, so that a top position
+    does not pass for appeal. It is greedy, and looks no further than the next slate."""
+
+    Settings = RankingSettings
+    learns = True
+    settings: RankingSettings
+    _time: float
+    _unreplayed: int
+
+    def __init__(self, settings: RankingSettings, feed: Feed, seed: int) -> None:
+        super().__init__(settings, feed, seed)
+        own, self.training = settings.resolved()
+        with seeded(self.rng):
+            inputs = zoo.Inputs.from_space(feed.observation_space())
+            self.network = zoo.find(settings.ranker).model(inputs, own).eval()
+        # From about the log odds of a click, so that the network need not travel there first.
+        self.position_logits = torch.nn.Parameter(torch.full((MAX_SLATE_SIZE + 1,), -3.0))
+        self._topic_values, self._article_values = np.ones(NUM_TOPICS), np.full(1, np.nan)
+        self._learner: Learner | None = None
+        self._forget_site()
+
+    def attach(self, env: Any) -> None:
+        super().attach(env)
+        self._forget_site()
+        world, values = env.unwrapped.simulator, self.settings.values
+        for name, value in values.topics.items():
+            if name not in world.topics:
+                raise RecgymError(
+                    f"values: there is no topic '{name}'. {suggest(name, world.topics)}"
+                )
+            self._topic_values[1 + world.topics.index(name)] = value
+        if values.articles:
+            ids = world.events.item_ids if world.events else range(len(world.timeline.born))
+            for name in values.articles.keys() - set(map(str, ids[1:])):
+                raise RecgymError(f"values: the world has no article '{name}'.")
+            # The last entry serves every article that comes later.
+            listed = [values.articles.get(str(name), np.nan) for name in ids]
+            self._article_values = np.array([*listed, np.nan])
+
+    def pretrain(self, log: Events) -> None:
+        check_log(log)
+        if self.settings.pretrain_epochs and not log.clicked.all():  # clicks alone teach nothing
+            memory = ReplayMemory.of_log(log, self.settings.memory, self.feed.slate_size, self.rng)
+            epoch = min(len(log.time), self.settings.memory)
+            with one_torch_thread(), without_denormals(), seeded(self.rng):
+                frozen = _Replay(memory, epoch, self.position_logits.detach())
+                self.network.prepare(frozen, self.training, self.rng)
+            self._replay(memory, epoch * self.settings.pretrain_epochs)
+
+    def learn(self, observation: Observation, info: Mapping[str, Any]) -> None:
+        served, time = check_step(info)
+        if time < self._time:  # the site was reset
+            self._forget_site()
+        self._time = time
+        readers, times = info["readers"][:served], info["request_time"][:served]
+        self.memory.add(observation, info["slate"], info["slate_clicks"], readers, times)
+        self._unreplayed += served
+        if self._schedule.is_due(time):
+            self._replay(self.memory, self._unreplayed * self.settings.replay_ratio)
+            self._unreplayed = 0
+
+    def weights(self) -> dict[str, np.ndarray]:
+        return {name: weight.numpy() for name, weight in self.network.state_dict().items()} | {
+            "position_logits": self.position_logits.detach().numpy(),
+            "topic_values": self._topic_values,
+            "article_values": self._article_values,
+        }
+
+    def load_weights(self, weights: dict[str, np.ndarray]) -> None:
+        names = self.network.state_dict()
+        self.network.load_state_dict({name: torch.tensor(weights[name]) for name in names})
+        self.position_logits.data.copy_(torch.tensor(weights["position_logits"]))
+        self._topic_values = np.array(weights["topic_values"])
+        self._article_values = np.array(weights["article_values"])
+
+    def _score(self, batch: Observation) -> np.ndarray:
+        """The value of a click times its probability, at an average position."""
+        average = self.position_logits.detach().numpy()[1 : self.feed.slate_size + 1].mean()
+        own = self._article_values.take(batch["candidates"], mode="clip")
+        values = np.where(np.isnan(own), self._topic_values[batch["topics"]], own)
+        return values * expit(self.network.infer(batch).astype(float) + average)
+
+    def _replay(self, memory: ReplayMemory, requests: float) -> None:
+        self._learner = self._learner or Learner(
+            self.network, self.training, [self.position_logits]
+        )
+        data = _Replay(memory, requests, self.position_logits)
+        with one_torch_thread(), without_denormals(), seeded(self.rng):
+            self._learner.learn(self.network.batches(data, self.training, self.rng))
+
+    def _forget_site(self) -> None:
+        self.memory = ReplayMemory(self.settings.memory, self.feed.slate_size)
+        self._schedule = Schedule(self.settings.update)
+        self._time, self._unreplayed = -math.inf, 0

@@ -1,0 +1,1 @@
+"""The four kinds of data that models train on, and how each is read and cut into batches."""
