@@ -1,5 +1,6 @@
 import base64
 import re
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -12,6 +13,7 @@ from recgym import RecgymError
 from recgym.config import built_in_recipes
 from recgym.experiments import statistics
 from recgym.experiments.metrics import METRICS, Scoreboard
+from recgym.experiments.offline import OfflineScore
 from recgym.experiments.scenario import load_scenario
 
 SMALL = {"simulator": SMALL_WORLD, "env": {"readers": 100}, "duration": "6h", "warm_up": "3h"}
@@ -74,7 +76,7 @@ def test_drn_lies_between_trending_and_the_oracle():
     assert steps[1].difference.mean > steps[0].difference.mean
 
 
-@pytest.mark.parametrize("name", built_in_recipes("scenario"))
+@pytest.mark.parametrize("name", sorted(built_in_recipes("scenario").keys() - {"zoo"}))
 def test_shipped_scenarios_run_and_workers_change_nothing(name, tmp_path):
     scenario = {"extends": name, **SMALL}
     results = recgym.run(scenario, seeds=2, workers=1, out=tmp_path)
@@ -83,6 +85,40 @@ def test_shipped_scenarios_run_and_workers_change_nothing(name, tmp_path):
     assert results["value"].notna().all()
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "results.csv"), results)
     assert recgym.run(scenario, seeds=2, workers=2).equals(results)
+
+
+def test_the_zoo_scenario_serves_with_every_model_and_plots_its_offline_score(tmp_path):
+    names = [agent.name for agent in load_scenario("zoo", {})[1]]
+    feed = {name for name, entry in recgym.zoo.MODELS.items() if entry.runs_in_feed}
+    assert set(names) == feed | {"random", "trending", "oracle"}
+    short = {name: {"memory": 500} for name in feed if recgym.zoo.MODELS[name].is_backbone}
+    short |= {name: {"window": "2h", "update": "1h"} for name in feed - short.keys()}
+    agents = [{"extends": name, **short.get(name, {})} for name in names]
+    small = SMALL | {"env": {"readers": 300, "start": "2026-01-06 08:00"}, "warm_up": "45min"}
+    scenario = {"extends": "zoo", **small, "duration": "30min", "agents": agents}
+    results = recgym.run(scenario, seeds=1, workers=1, out=tmp_path)
+    offline = statistics.by_seed(results, "offline_auc").loc[0]
+    assert offline.notna().all()
+    assert offline["oracle"] > offline["random"] + 0.1
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    plot = base64.b64decode(re.search(r'offline AUC[^>]*base64,([^"]*)', page)[1]).decode()
+    assert [name for name in names if f">{name}<" not in plot] == []
+
+
+def test_the_offline_score_is_the_auc_of_slates_not_yet_learned_from():
+    score = OfflineScore(SimpleNamespace(score=lambda observation: observation))
+    steps = [
+        ([[0.1, 0.9, 0.5]], [[2, 0, 1]], [[1, 0, 0]]),
+        ([[0.7, 0.2, 0.9]], [[1, 0, -1]], [[0, 1, 0]]),
+    ]
+    for scores, slate, clicks in steps:
+        score.predict(np.array(scores))
+        score.record({"requests": 1, "slate": np.array(slate), "slate_clicks": np.array(clicks)})
+    assert score.metrics() == {"offline_auc": (0.5 + 1) / 2}
+    plain, scored = (
+        recgym.run(SMALL | {"agents": ["fm"], "offline": is_on}, seeds=1) for is_on in (False, True)
+    )
+    assert scored[:-1].equals(plain)
 
 
 def test_the_report_is_self_contained_and_keeps_names_as_text(tmp_path):
@@ -141,6 +177,8 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
         ("agents: [random]\nseeds: [1, 1]", "listed twice"),
         ("agents: [random]\nduration: 7", "write it like 7d"),
         ("agents: [random]\nsimulator:", "'simulator': it is empty"),
+        ("agents: [random]\noffline: true\nwarm_up: 0h", "cannot be 0"),
+        ("agents: [{extends: bpr, model: {epocs: 2}}]", "Did you mean 'epochs'"),
         ("agents: [random", "line 1"),
         ("extends: mine.yaml", "extends itself"),
         ("", "key: value"),

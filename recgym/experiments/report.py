@@ -9,7 +9,7 @@ import yaml
 
 from recgym.agents.base import AgentSettings
 from recgym.config import DAY, HOUR
-from recgym.experiments import statistics
+from recgym.experiments import offline, statistics
 from recgym.experiments.metrics import METRICS
 from recgym.experiments.pages import COLOURS, plot, render_page
 from recgym.experiments.scenario import Scenario
@@ -19,6 +19,7 @@ from recgym.simulators import Simulator
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+_MAX_CURVES = 7
 _DASHES = ("-", "--", ":", "-.")
 
 
@@ -41,7 +42,9 @@ class Comparison:
 def render_report(comparison: Comparison) -> str:
     scenario, world, results = comparison.scenario, comparison.world, comparison.results
     baseline = comparison.agents[0].name
-    gains = {name: curve - comparison.curves[baseline] for name, curve in comparison.curves.items()}
+    curves = {name: comparison.curves[name] for name in _plotted(results)}
+    gains = {name: curve - comparison.curves[baseline] for name, curve in curves.items()}
+    points = offline.points_of(results) if scenario.offline else pd.DataFrame()
     return render_page(
         "report.html.jinja",
         scenario=scenario,
@@ -53,14 +56,24 @@ def render_report(comparison: Comparison) -> str:
         ],
         oracles=[agent.name for agent in comparison.agents if agent.type == "oracle"],
         table=statistics.summary_table(results),
-        metrics=METRICS,
+        metrics=METRICS | ({offline.METRIC: offline.MEANING} if scenario.offline else {}),
+        offline_plot=len(points) > 1 and offline.plot_points(points, comparison.agents),
+        agreement=offline.agreement(points),
+        plotted=len(curves),
         baseline=baseline,
-        ctr_plot=_plot_curves(comparison.curves, scenario, "CTR (%)"),
+        ctr_plot=_plot_curves(curves, scenario, "CTR (%)"),
         gain_plot=len(gains) > 1 and _plot_curves(gains, scenario, "CTR gain (percentage points)"),
         settings=yaml.safe_dump(
             comparison.resolved_scenario(), sort_keys=False, allow_unicode=True
         ),
     )
+
+
+def _plotted(results: pd.DataFrame) -> list[str]:
+    """Every agent or, of too many to tell apart, a few from the best to the worst."""
+    ctr = statistics.by_seed(results, "ctr").mean()
+    places = np.linspace(0, len(ctr) - 1, _MAX_CURVES).round().astype(int)
+    return [name for name in ctr.index if name in ctr.sort_values().index[places]]
 
 
 def _plot_curves(curves: dict[str, np.ndarray], scenario: Scenario, label: str) -> str:

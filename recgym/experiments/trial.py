@@ -15,6 +15,7 @@ from recgym.config import DAY, HOUR, Config, Duration, Period, format_duration
 from recgym.envs import RecNewsLiveEnv
 from recgym.envs.live import SiteSettings
 from recgym.experiments.metrics import Scoreboard
+from recgym.experiments.offline import OfflineScore
 from recgym.features.articles import TICK
 from recgym.simulators import Simulator
 
@@ -32,11 +33,15 @@ class Protocol(Config):
     """For this long the logged policy serves the site, while the agent watches and learns."""
     duration: Period = 7.0 * DAY
     """For this long after it the agent serves the site, and is measured."""
+    offline: bool = False
+    """Also score the agent on the warm-up's slates, as a team would on its log."""
 
     @model_validator(mode="after")
     def _check_whole_ticks(self) -> Self:
         if self.warm_up % TICK:
             raise ValueError(f"warm_up must be a multiple of {format_duration(TICK)}")
+        if self.offline and not self.warm_up:
+            raise ValueError("offline scores come from the warm-up, so it cannot be 0")
         return self
 
     @property
@@ -85,17 +90,18 @@ def run_trial(
     """Pre-train a new agent on the log, warm it up, and let it serve the site and learn."""
     site = protocol.open_site(world)
     agent = make_agent(settings, site, seed=derive_seed(seed, 1))
+    offline = OfflineScore(agent) if protocol.offline else None
 
     def act(observation: Any, info: dict[str, Any]) -> Any:
         return agent.act(observation, explore=True)
 
     if not agent.learns:
-        return agent, serve(site, protocol, act, seed, on_progress=on_progress)
+        return agent, serve(site, protocol, act, seed, on_progress=on_progress, offline=offline)
     from recgym.threads import one_torch_thread  # baselines run without torch
 
     with one_torch_thread():
         agent.pretrain(world.log_before(site.start))
-        return agent, serve(site, protocol, act, seed, agent.learn, on_progress)
+        return agent, serve(site, protocol, act, seed, agent.learn, on_progress, offline)
 
 
 def serve(
@@ -105,6 +111,7 @@ def serve(
     seed: int,
     learn: Callable[[Any, dict[str, Any]], None] = lambda observation, info: None,
     on_progress: OnProgress = lambda share: None,
+    offline: OfflineScore | None = None,
 ) -> Outcome:
     logged = make_agent("logged", site, seed=derive_seed(seed, 0))
     handover = site.start + protocol.warm_up
@@ -116,14 +123,19 @@ def serve(
     while not is_over:
         is_measured = info["time"] >= handover
         action = act(observation, info) if is_measured else logged.act(observation)
+        if offline and not is_measured:
+            offline.predict(observation)
         following, _, _, is_over, info = site.step(action)
         learn(observation, info)
         if is_measured:
             board.record(info)
+        elif offline:
+            offline.record(info)
         if info["elapsed"]:
             on_progress((info["time"] - site.start) / (site.end - site.start))
         observation = following
-    return Outcome(board.metrics(site.activeness()), board.ctr_curve())
+    metrics = board.metrics(site.activeness()) | (offline.metrics() if offline else {})
+    return Outcome(metrics, board.ctr_curve())
 
 
 def tabulate(world: Simulator, outcomes: dict[tuple[str, int], Outcome]) -> pd.DataFrame:

@@ -1,0 +1,56 @@
+about: Every model of the zoo that ranks articles, with three policies for scale.
+simulator: demo
+env: {readers: 600, slate_size: 10, num_candidates: 50}
+warm_up: 1d
+duration: 2d
+seeds: 3
+workers: 2
+offline: true
+agents:
+  - random
+  - trending
+  - popularity
+  - ease
+  - lr
+  - fm
+  - ffm
+  - deep-crossing
+  - fnn
+  - ipnn
+  - opnn
+  - wide-deep
+  - dcn
+  - deepfm
+  - nfm
+  - afm
+  - din
+  - dien
+  - usercf
+  - itemcf
+  - mf
+  - bpr
+  - gmf
+  - ncf
+  - neumf
+  - cccfnet
+  - cmn
+  - rule-mlp
+  - i-autorec
+  - u-autorec
+  - cdae
+  - mult-vae
+  - bivae
+  - fpmc
+  - fossil
+  - hrm
+  - dream
+  - gru4rec
+  - context-rnn
+  - rrn
+  - caser
+  - rcnn
+  - sasrec
+  - nextitnet
+  - ksr
+  - deepconn
+  - oracle
