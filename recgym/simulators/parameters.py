@@ -9,7 +9,7 @@ from recgym.config import Config
 from recgym.errors import suggest
 from recgym.features.columns import COLUMNS, PAIR_WIDTH
 
-VISIT_DEPTHS = 12
+VISIT_DEPTHS, VISIT_REQUESTS = 12, 20  # a visit's clicks and requests are told apart up to these
 ABSENCE_HOURS = (0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 9, 12, 16, 20, 22, 23, 25, 26, 28, 36, 44, 52, 72)
 """Where each step of `return_shape` begins. They are finest around a day, when habits recur."""
 FATIGUE_TERMS = ("times_seen", "seen_this_visit", "already_read", "topic_recently_shown")
@@ -80,6 +80,12 @@ class Parameters(Config):
     leave_after_skip: Hazards = _about(
         (0.15,), "Chance that a visit ends after a request with none, by its clicks so far."
     )
+    restlessness: tuple[Rate, ...] = _about(
+        (1.0,),
+        "Factor on those chances, by the visit's requests so far.",
+        min_length=1,
+        max_length=VISIT_REQUESTS,
+    )
     request_gap: float = _about(45.0, "Median seconds between requests in a visit.", ge=1, le=1800)
     request_gap_spread: float = _about(1.0, "Standard deviation of that gap's log.", ge=0, le=5)
     daily_rhythm: tuple[Rate, ...] = _about(
@@ -128,12 +134,15 @@ class Parameters(Config):
     def to_laws(self) -> np.ndarray:
         """The one-element array of `LAWS` that kernels read."""
         laws = np.zeros(1, LAWS)
-        for name in set(LAWS.names or ()) & set(type(self).model_fields) - {"logged_policy"}:
-            laws[name] = getattr(self, name)
+        for name in set(LAWS.names or ()) & set(type(self).model_fields):
+            if LAWS[name].shape == ():
+                laws[name] = getattr(self, name)
+        laws["return_shape"] = self.return_shape
+        laws["restlessness"] = _extend(self.restlessness, VISIT_REQUESTS)
         laws["position_weights"] = position_weights(self.position_decay)
         laws["pair_weights"] = [getattr(self, name, 0) for name in COLUMNS["pair"]]
         laws["leave"] = [
-            np.pad(hazards, (0, VISIT_DEPTHS - len(hazards)), mode="edge")
+            _extend(hazards, VISIT_DEPTHS)
             for hazards in (self.leave_after_skip, self.leave_after_click)
         ]
         laws["rhythm"] = self.rhythm
@@ -171,12 +180,17 @@ LAWS = np.dtype(
         ("today", "f8"),  # when the population's tastes are their own; the world sets it
         ("position_weights", "f8", MAX_SLATE_SIZE + 1),
         ("leave", "f8", (2, VISIT_DEPTHS)),  # (the request had a click, the visit's clicks)
+        ("restlessness", "f8", VISIT_REQUESTS),
         ("rhythm", "f8", 7 * 24 + 1),
         ("pair_weights", "f4", PAIR_WIDTH),
         ("logged_policy", "f4", len(LOGGED_POLICY_COLUMNS)),
     ],
     align=True,
 )
+
+
+def _extend(values: tuple[float, ...], length: int) -> np.ndarray:
+    return np.pad(values, (0, length - len(values)), mode="edge")
 
 
 def position_weights(decay: float) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from recgym.compiled import kernel
 from recgym.config import DAY, HOUR
 from recgym.features.readers import VISIT_GAP, Profile
-from recgym.simulators.parameters import ABSENCE_HOURS, VISIT_DEPTHS
+from recgym.simulators.parameters import ABSENCE_HOURS, VISIT_DEPTHS, VISIT_REQUESTS
 from recgym.simulators.randomness import exponential, normal, uniform
 
 WEEK = 7 * DAY
@@ -85,6 +85,7 @@ def next_request(
     The return is drawn from the visit's key, so it is shared by agents whose visits differ.
     """
     leave = laws.leave[int(had_click), min(profile.visit_clicks, VISIT_DEPTHS - 1)]
+    leave *= laws.restlessness[min(profile.visit_requests, VISIT_REQUESTS) - 1]
     if uniform(request_key, 0) >= leave:
         gap = laws.request_gap * math.exp(laws.request_gap_spread * normal(request_key, 1))
         return profile.last_time + min(max(gap, 1.0), VISIT_GAP - 1.0)

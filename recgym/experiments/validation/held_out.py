@@ -12,8 +12,9 @@ from recgym.features.articles import TICK
 from recgym.features.events import Events, format_time, rows_of
 from recgym.logs import Log
 from recgym.simulators import Simulator
-from recgym.simulators.fitting.articles import appraise, find_live
+from recgym.simulators.fitting.articles import appraise
 from recgym.simulators.fitting.checks import MIN_CLICKS
+from recgym.simulators.fitting.exposure import find_live
 from recgym.simulators.fitting.period import main_span
 from recgym.simulators.fitting.propensities import availability
 from recgym.simulators.prediction import gather_evidence

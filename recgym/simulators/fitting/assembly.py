@@ -12,10 +12,11 @@ from recgym.features.columns import NUM_TOPICS
 from recgym.features.events import encode, index_ids
 from recgym.logs import Log, LogLike, read_log
 from recgym.simulators.evidence import Evidence
-from recgym.simulators.fitting.articles import appraise, find_live, fit_read_times
+from recgym.simulators.fitting.articles import appraise, fit_read_times
 from recgym.simulators.fitting.calibration import calibrate
 from recgym.simulators.fitting.checks import check_choices, check_fittable, settle
 from recgym.simulators.fitting.choice import fit_choice
+from recgym.simulators.fitting.exposure import find_live
 from recgym.simulators.fitting.habits import fit_habits, uses_reads
 from recgym.simulators.fitting.period import main_period
 from recgym.simulators.fitting.policy import clone_logged_policy

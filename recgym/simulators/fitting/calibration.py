@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 
 from recgym.config import DAY
 from recgym.features.articles import TICK
-from recgym.simulators.fitting.visits import cut_visits, leaving_hazards, request_steps
+from recgym.simulators.fitting.visits import cut_visits, fit_leaving, request_steps
 from recgym.simulators.traffic import record_traffic
 from recgym.simulators.world import Simulator
 
@@ -26,7 +26,7 @@ def calibrate(world: Simulator, steps: pd.DataFrame, free: Collection[str]) -> S
     product extra_clicks * exp(base_utility), so that is held. The chances of leaving shift until
     visits have as many clicks as the log's.
     """
-    wanted = logit(leaving_hazards(steps)[0])
+    wanted = _log_odds_of_leaving(steps)
     start = max(world.start, world.end - _DAYS * DAY)
     recent = world.timeline.between(
         int(max(world.start, start - DAY) // TICK), world.timeline.end_tick
@@ -48,10 +48,14 @@ def calibrate(world: Simulator, steps: pd.DataFrame, free: Collection[str]) -> S
         if "extra_clicks" in free:
             changes["extra_clicks"] = float(given.extra_clicks * np.exp(-shift))
         if {"leave_after_click", "leave_after_skip"} <= set(free):
-            got = logit(leaving_hazards(cut_visits(request_steps(traffic.only_clicks())))[0])
+            got = _log_odds_of_leaving(cut_visits(request_steps(traffic.only_clicks())))
             hazards = expit(logit(given.leave_after_click) + gain * (wanted - got))
             changes |= dict.fromkeys(
                 ("leave_after_click", "leave_after_skip"), tuple(hazards.tolist())
             )
         world = replace(world, parameters=given.model_copy(update=changes))
     return world
+
+
+def _log_odds_of_leaving(steps: pd.DataFrame) -> np.ndarray:
+    return logit(fit_leaving(steps)["leave_after_click"])

@@ -17,7 +17,8 @@ _MAX_SPREAD = 2.0
 # Quicker drift would be a passing interest, and would erase the lasting taste.
 _TURNOVERS = (15.0, 30.0, 60.0)
 _MIN_DAYS_FOR_DRIFT = 6
-_CLEAR_GAIN = 4.0  # in log-likelihood
+# Of log-likelihood. Forgetting also makes up a little for any other fault of the model.
+_CLEAR_GAIN, _CLEAR_SHARE = 4.0, 3e-4
 
 
 def fit_taste(
@@ -46,6 +47,7 @@ def fit_taste(
     if "taste_spread" in found and is_long and "taste_turnover" not in settled:
         scores = {days: infer(sample, taste_turnover=days).log_likelihood for days in _TURNOVERS}
         best = max(scores, key=scores.__getitem__)
-        if scores[best] > infer(sample).log_likelihood + _CLEAR_GAIN:
+        steady = infer(sample).log_likelihood
+        if scores[best] > steady + max(_CLEAR_GAIN, _CLEAR_SHARE * -steady):
             found["taste_turnover"] = best
     return found, infer(terms)

@@ -10,7 +10,7 @@ from recgym.features.events import Events, index_ids, to_seconds
 from recgym.features.readers import VISIT_GAP
 from recgym.logs import Log
 from recgym.logs.log import ANONYMOUS
-from recgym.simulators.parameters import VISIT_DEPTHS
+from recgym.simulators.parameters import VISIT_DEPTHS, VISIT_REQUESTS
 
 MIN_CASES = 20  # fewer gaps or returns than this leave their parameters assumed
 _HAZARD_PRIOR = 20  # cases' worth of pull towards the overall hazard
@@ -43,22 +43,31 @@ def cut_visits(steps: pd.DataFrame) -> pd.DataFrame:
     return steps
 
 
-def leaving_hazards(steps: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """After a step with a click and after one without, by the visit's clicks so far."""
+def fit_leaving(steps: pd.DataFrame, by_requests: bool = False) -> dict[str, np.ndarray]:
+    """The chances that a step ends its visit, each shrunk towards the overall one.
+
+    With `by_requests`, they and the factors for a visit's length are fitted in turns.
+    """
+    length = steps.groupby(steps["starts"].cumsum()).cumcount().clip(upper=VISIT_REQUESTS - 1)
     # Whether a visit ended is not known in the record's last half hour.
-    steps = steps[steps["time"] + VISIT_GAP <= steps["until"]]
-    overall = (steps["ends"].sum() + 1) / (len(steps) + 2)
+    is_known = steps["time"] + VISIT_GAP <= steps["until"]
+    steps, length = steps[is_known], length[is_known].to_numpy()
+    ends, overall = steps["ends"].to_numpy(), (steps["ends"].sum() + 1) / (len(steps) + 2)
+    state = (VISIT_DEPTHS * (steps["clicks"] > 0) + steps["depth"].clip(upper=VISIT_DEPTHS - 1)).to_numpy()
 
-    def hazards(cases: pd.DataFrame) -> np.ndarray:
-        depth = cases["depth"].clip(upper=VISIT_DEPTHS - 1)
-        ended = np.bincount(depth, cases["ends"], VISIT_DEPTHS)
-        return (ended + _HAZARD_PRIOR * overall) / (
-            np.bincount(depth, None, VISIT_DEPTHS) + _HAZARD_PRIOR
-        )
+    def ratio(groups: np.ndarray, size: int, expected: np.ndarray, prior: float) -> np.ndarray:
+        ended = np.bincount(groups, ends, size) + _HAZARD_PRIOR * overall
+        return ended / (np.bincount(groups, expected, size) + _HAZARD_PRIOR * overall / prior)
 
-    after_click = hazards(steps[steps["clicks"] > 0])
+    factors = np.ones(VISIT_REQUESTS)
+    for _ in range(10 * by_requests):
+        hazards = ratio(state, 2 * VISIT_DEPTHS, factors[length], overall)
+        factors = ratio(length, VISIT_REQUESTS, hazards[state], 1)
+    hazards = ratio(state, 2 * VISIT_DEPTHS, factors[length], overall).clip(max=1)
+    after_skip, after_click = hazards.reshape(2, -1)
     after_click[0] = after_click[1]
-    return after_click, hazards(steps[steps["clicks"] == 0])
+    learned = {"leave_after_click": after_click, "leave_after_skip": after_skip}
+    return learned | ({"restlessness": factors} if by_requests else {})
 
 
 def lacks_single_clicks(steps: pd.DataFrame) -> bool:
@@ -70,16 +79,17 @@ def fit_visits(steps: pd.DataFrame, click_share: float | None) -> dict[str, Any]
     """With a `click_share`, only clicks were seen, and the requests between them are inferred."""
     if (~steps["ends"]).sum() < MIN_CASES:
         return {}
-    after_click, after_skip = leaving_hazards(steps)
+    leaving = fit_leaving(steps, by_requests=not click_share)
     if click_share:
         # The hazard per request that gives the observed hazard per click.
-        after_click = after_skip = after_click * click_share / (1 - after_click * (1 - click_share))
+        per_click = leaving["leave_after_click"]
+        leaving = dict.fromkeys(leaving, per_click * click_share / (1 - per_click * (1 - click_share)))
+    learned = {name: values.tolist() for name, values in leaving.items()}
     is_inside = ~steps["ends"]
     is_last_gap = is_inside & steps["ends"].shift(-1, fill_value=True)
     # Some sites stamp a visit's last click a fixed time after the one before.
     if steps.loc[is_last_gap, "gap"].round(3).value_counts(normalize=True).max() > 0.8:
         is_inside &= ~is_last_gap
-    learned = {"leave_after_click": after_click.tolist(), "leave_after_skip": after_skip.tolist()}
     log_gaps = np.log(steps.loc[is_inside, "gap"].clip(lower=1))
     if len(log_gaps) >= MIN_CASES:
         learned["request_gap"] = max(1.0, np.exp(log_gaps.mean()) * (click_share or 1))
