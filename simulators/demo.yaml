@@ -1,8 +1,10 @@
 # Round figures of the size seen on real news sites: a few hundred articles a day, most exposure
-# within hours of publication, two or three visits a day, and a click in about 30% of requests.
+# within hours of publication, two or three visits a day, a click in about 30% of requests, and four
+# reads in ten over within ten seconds.
 about: >-
-  Articles differ in quality and go stale within hours. Readers have fixed tastes for topics, tire
-  of articles that they have seen, and stay longer and return sooner when they find something to read.
+  Articles differ in quality and go stale within hours. Readers have slowly drifting tastes for
+  topics, tire of articles that they have seen, and stay longer and return sooner when they find
+  something to read.
 timeline: 15d
 log: 4d
 articles:

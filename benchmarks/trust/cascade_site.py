@@ -53,7 +53,8 @@ class CascadeSite:
                 features = {name: values[places] for name, values in articles.items()} | {
                     "times_seen": np.log1p(seen[reader, offer], dtype=float),
                     "already_read": read[reader, offer] > 0,
-                    "topic_share": record[reader, self.topic[offer]] / (record[who].sum(1)[:, None] + 1),
+                    "topic_share": record[reader, self.topic[offer]]
+                    / (record[who].sum(1)[:, None] + 1),
                 }
                 odds = np.exp(logger(features))
                 scores = np.log(odds) + rng.gumbel(size=odds.shape)
@@ -70,7 +71,14 @@ class CascadeSite:
                 for kind, values in enumerate((1, clicked, clicked.mean(1, keepdims=True))):
                     np.add.at(counts[step + 1, kind], slate, values)
                 propensity = chosen / (odds.sum(1, keepdims=True) - chosen.cumsum(1) + chosen)
-                columns = reader, slate, step * STEP + 19 * turn + 1, clicked, np.arange(1, SLATE + 1), propensity
+                columns = (
+                    reader,
+                    slate,
+                    step * STEP + 19 * turn + 1,
+                    clicked,
+                    np.arange(1, SLATE + 1),
+                    propensity,
+                )
                 rows.append(np.stack(np.broadcast_arrays(*columns), -1)[is_tested].reshape(-1, 6))
         if policy is None:
             self.record = record
@@ -109,5 +117,6 @@ class CascadeSite:
         return table.assign(
             time=ORIGIN + pd.to_timedelta(table["time"], "s"),
             topic=self.topic[table["item_id"]],
-            published=ORIGIN + pd.to_timedelta(STEP * self.published[table["item_id"]].round(), "s"),
+            published=ORIGIN
+            + pd.to_timedelta(STEP * self.published[table["item_id"]].round(), "s"),
         )

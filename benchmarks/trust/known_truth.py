@@ -30,7 +30,9 @@ def ctrs(world, start, readers, seed):
 
 
 def built_in(readers, days, seed):
-    world = recgym.load_simulator({"extends": "demo", "seed": seed, "parameters": {"logged_policy": BIAS}})
+    world = recgym.load_simulator(
+        {"extends": "demo", "seed": seed, "parameters": {"logged_policy": BIAS}}
+    )
     log = world.simulate_log(readers=readers, duration=f"{days}d", seed=seed)
     start = pd.Timestamp(to_datetimes(world.start)) + pd.Timedelta(days=days - 3)
     return log, start, ctrs(world, start, 2 * readers, seed)
@@ -49,7 +51,9 @@ def independent(readers, days, seed):
 def hidden_signal(readers, days, seed):
     world = recgym.load_simulator({"extends": "demo", "seed": seed})
     first = pd.Timestamp(to_datetimes(world.start))
-    site = gym.make("RecNewsLive-v0", simulator=world, readers=readers, start=first, duration=f"{days}d")
+    site = gym.make(
+        "RecNewsLive-v0", simulator=world, readers=readers, start=first, duration=f"{days}d"
+    )
     timeline, rng, parts = site.unwrapped.timeline, np.random.default_rng(seed), []
     (observation, _), is_over = site.reset(seed=seed), False
     while not is_over:
@@ -86,12 +90,17 @@ def main(seed=0, readers=1500, days=7):
     for name, trial in TRIALS.items():
         log, start, truth = trial(readers, days, int(seed))
         table = pd.DataFrame({"truth": truth})
-        for label, rows in {"fitted": log, "no propensities": log.drop(columns="propensity")}.items():
+        for label, rows in {
+            "fitted": log,
+            "no propensities": log.drop(columns="propensity"),
+        }.items():
             table[label] = ctrs(recgym.fit(rows), start, 2 * readers, int(seed))
         print(f"\n{name}: {len(log):,} rows with a CTR of {log['clicked'].mean():.2%}")
         print((100 * table.sort_values("truth")).round(2).to_string())
         for label in table.columns[1:]:
-            print("{}: tau {:.2f}, CTR off by {:.1%}".format(label, *agreement(truth, table[label])))
+            print(
+                "{}: tau {:.2f}, CTR off by {:.1%}".format(label, *agreement(truth, table[label]))
+            )
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 
@@ -28,10 +29,10 @@ from recgym.threads import one_torch_thread
 
 HIDDEN_UNITS = 64
 EPOCHS = 16
-STEPS = (400, 4000)  # the least and the most
+STEPS = (400, 8000)  # the least and the most
 BATCH_REQUESTS = 256
 # Gaussian priors, as precisions. They matter little on a real log, and keep a thin one sane.
-_NETWORK_PRIOR = 20.0
+_NETWORK_PRIOR = 10.0
 _TERM_PRIOR = 0.25
 _LEVEL_PENALTY = 0.01
 _TASTE_ROUNDS = (0.4, 0.7)  # shares of the training after which taste is inferred anew
@@ -120,6 +121,8 @@ class _ClickModel(nn.Module):
             parameter([getattr(given, name)], name) for name in FATIGUE_TERMS
         )
         self.affinity = parameter(np.zeros(NUM_AFFINITIES))
+        self.targeting = parameter(0.0)
+        self.usual_share = torch.from_numpy(_usual_topic_shares(terms))
         self.decay = parameter(given.position_decay, "position_decay")
         self.log_extra = parameter(math.log(max(given.extra_clicks, 1e-6)), "extra_clicks")
         base = (
@@ -141,7 +144,14 @@ class _ClickModel(nn.Module):
 
     def optimiser_groups(self) -> list[dict[str, Any]]:
         network = [self.hidden_weight, self.hidden_bias, self.output_weight]
-        terms = [*self.fatigue, self.affinity, self.decay, self.log_extra, self.base]
+        terms = [
+            *self.fatigue,
+            self.affinity,
+            self.decay,
+            self.log_extra,
+            self.base,
+            self.targeting,
+        ]
         return [{"params": network, "lr": 0.008}, {"params": terms, "lr": 0.05}]
 
     def log_prior(self) -> Tensor:
@@ -183,6 +193,25 @@ class _ClickModel(nn.Module):
         return AppealNetwork(weight, bias, self.output_weight.detach().numpy())
 
 
+def _usual_topic_shares(terms: Terms) -> np.ndarray:
+    """(rows,) the topic's share of all that the reader was shown before, less the mean.
+
+    An old policy that knows a reader shows them more of what they like, which would hide boredom.
+    So this has a weight while fitting, and none in the world, where taste takes its place.
+    """
+    sizes = np.diff(terms.walk.offsets)
+    rows = pd.DataFrame({"reader": np.repeat(terms.walk.reader, sizes), "topic": terms.topics})
+    rows["slate"] = np.repeat(np.arange(len(sizes)), sizes)
+
+    def earlier(*keys: str) -> pd.Series:
+        return rows.groupby([*keys]).cumcount() - rows.groupby([*keys, "slate"]).cumcount()
+
+    shares = (
+        earlier("reader", "topic") / (earlier("reader") + REFERENCE_SLATE_SIZE) * (terms.topics > 0)
+    )
+    return (shares - shares.mean()).to_numpy(np.float32)
+
+
 @one_torch_thread()
 def fit_choice(
     terms: Terms,
@@ -211,6 +240,7 @@ def fit_choice(
         request = torch.from_numpy(np.repeat(np.arange(len(batch)), sizes[batch]))
         appeal = model.appeal(rows)
         utility = appeal + model.reader_terms(rows) + model.log_attention(rows) + taste[rows]
+        utility = utility + model.targeting * model.usual_share[rows]
         if importance is not None:
             utility.register_hook(torch.from_numpy(importance[rows.numpy()]).mul)
         fit = log_likelihood(utility, request, clicked[rows], model.log_extra, model.given_click)

@@ -53,7 +53,9 @@ def fit_leaving(steps: pd.DataFrame, by_requests: bool = False) -> dict[str, np.
     is_known = steps["time"] + VISIT_GAP <= steps["until"]
     steps, length = steps[is_known], length[is_known].to_numpy()
     ends, overall = steps["ends"].to_numpy(), (steps["ends"].sum() + 1) / (len(steps) + 2)
-    state = (VISIT_DEPTHS * (steps["clicks"] > 0) + steps["depth"].clip(upper=VISIT_DEPTHS - 1)).to_numpy()
+    state = (
+        VISIT_DEPTHS * (steps["clicks"] > 0) + steps["depth"].clip(upper=VISIT_DEPTHS - 1)
+    ).to_numpy()
 
     def ratio(groups: np.ndarray, size: int, expected: np.ndarray, prior: float) -> np.ndarray:
         ended = np.bincount(groups, ends, size) + _HAZARD_PRIOR * overall
@@ -83,7 +85,9 @@ def fit_visits(steps: pd.DataFrame, click_share: float | None) -> dict[str, Any]
     if click_share:
         # The hazard per request that gives the observed hazard per click.
         per_click = leaving["leave_after_click"]
-        leaving = dict.fromkeys(leaving, per_click * click_share / (1 - per_click * (1 - click_share)))
+        leaving = dict.fromkeys(
+            leaving, per_click * click_share / (1 - per_click * (1 - click_share))
+        )
     learned = {name: values.tolist() for name, values in leaving.items()}
     is_inside = ~steps["ends"]
     is_last_gap = is_inside & steps["ends"].shift(-1, fill_value=True)
