@@ -26,12 +26,13 @@ def utility(
     total = laws.base_utility + appeal + late_appeal * depth + taste
     for column in range(PAIR_WIDTH):
         total += laws.pair_weights[column] * pair[column]
-    return min(MAX_UTILITY, max(-MAX_UTILITY, total))
+    return total
 
 
 @kernel
 def weight(laws: np.record, utility: float, position: int) -> float:
-    return laws.position_weights[min(position, MAX_SLATE_SIZE)] * math.exp(np.float32(utility))
+    bounded = np.float32(min(MAX_UTILITY, max(-MAX_UTILITY, utility)))
+    return laws.position_weights[min(position, MAX_SLATE_SIZE)] * math.exp(bounded)
 
 
 @kernel

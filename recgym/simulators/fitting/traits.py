@@ -84,6 +84,9 @@ def _reader_vectors(reads: pd.DataFrame, readers: int, rng: np.random.Generator)
     directions, strengths, _ = svds(actual - visits @ menus, DIMENSIONS, v0=start, tol=1e-4)
     vectors = directions * strengths * by_reader[:, None]
     vectors[np.bincount(reader, minlength=readers) == 0] = 0
+    # A direction can belong to a handful of readers, whose tastes it would then blow up.
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    vectors /= np.maximum(1, lengths / (np.median(lengths[reader]) + 1e-12))
     return (vectors / (vectors[reader].std() + 1e-12)).astype(np.float32)
 
 
