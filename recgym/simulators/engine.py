@@ -30,6 +30,7 @@ MAX_TRAITS = 32
 MEMBER = np.dtype(
     [
         ("return_rate", "f4"),  # visits per day away
+        ("haste", "f4"),  # factor on the chance that a visit ends
         ("away", "f4"),  # seconds since their last request, when a run starts
         ("reader", "i4"),  # their index in the fitted log, or -1
         ("entrant", "i4"),  # the member whom a newcomer in this place resembles
@@ -300,7 +301,7 @@ def respond(
     mind.time = next_request(
         laws,
         profile,
-        crowd.population[mind.member].return_rate,
+        crowd.population[mind.member],
         clicks > 0,
         derive(mind.request_key, _LEAVING),
         derive(derive(mind.key, profile.visits), _RETURNING),

@@ -13,7 +13,7 @@ from recgym.features.company import History
 from recgym.features.events import Events, rows_of
 from recgym.features.replay import Queries, replay, shown_in
 from recgym.simulators.appeal import AppealNetwork, compute_appeal, distinct_stories
-from recgym.simulators.choice import click_probabilities, utility, weight
+from recgym.simulators.choice import MAX_UTILITY, click_probabilities, utility, weight
 from recgym.simulators.parameters import Parameters
 from recgym.simulators.taste import Inference, Walk, infer_taste
 from recgym.simulators.traits import (
@@ -85,6 +85,7 @@ class Evidence:
         is_click_only = parameters.exposure_exponent is not None and not events.clicked.all()
         self._shown = events.only_clicks() if is_click_only else events
         self.history = History(self._shown)
+        self._exponent = 1 if parameters.exposure_exponent is None else parameters.exposure_exponent
         self._is_relative = parameters.click_share is not None
 
     def appeal(self, network: AppealNetwork, ticks: np.ndarray, articles: np.ndarray) -> np.ndarray:
@@ -97,12 +98,13 @@ class Evidence:
         if not self._is_relative:
             return appeal
         tally = self._shown.tally
-        shown = tally["counts"][:, SHOWN]
+        shown = tally["counts"][:, SHOWN] ** self._exponent
         own = compute_appeal(network, self.history, tally["tick"].copy(), tally["article"].copy())
+        draw = shown * np.exp(own[0].clip(-MAX_UTILITY, MAX_UTILITY))
         logged_ticks, tick = np.unique(tally["tick"], return_inverse=True)
-        sums = [np.bincount(tick, shown * values) for values in (1, *own)]
-        total, *recent = lfilter([1], [1, -_LEVEL_MEMORY], sums)
-        levels = np.pad(np.float32(recent / total), ((0, 0), (1, 0)))
+        sums = [np.bincount(tick, values) for values in (shown, draw, draw * own[1])]
+        shown, draw, late = lfilter([1], [1, -_LEVEL_MEMORY], sums)
+        levels = np.pad(np.float32([np.log(draw / shown), late / draw]), ((0, 0), (1, 0)))
         return appeal - levels[:, np.searchsorted(logged_ticks, ticks)]
 
     def terms(self, choices: Choices) -> Terms:

@@ -157,6 +157,7 @@ TABLES = {
     "topics": "Each article's topic.",
     "bounces": "Each article's chance that a click on it is a read of 10 seconds or less.",
     "taste": "Each reader's liking for topics and for kinds of article.",
+    "haste": "Each reader's factor on the chance that a visit ends.",
     "return_rates": "Each reader's rate of return.",
 }
 """The parts of a world that are not single settings."""

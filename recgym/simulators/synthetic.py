@@ -179,6 +179,7 @@ def _make_population(
     habit = rng.lognormal(0, readers.visits_spread, readers.population)
     taste = rng.normal(0, recipe.parameters.taste_spread, (readers.population, len(shares)))
     population["reader"], population["entrant"] = -1, np.arange(readers.population)
+    population["haste"] = 1
     population["return_rate"] = readers.visits_per_day * habit
     population["away"] = HOUR + rng.exponential(DAY / population["return_rate"])
     population["appetite"] = rng.normal(-(appetite**2) / 2, appetite, readers.population)

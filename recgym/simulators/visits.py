@@ -75,7 +75,7 @@ def next_visit(laws: np.record, left: float, after: float, return_rate: float, k
 def next_request(
     laws: np.record,
     profile: Profile,
-    return_rate: float,
+    member: np.record,
     had_click: bool,
     request_key: int,
     visit_key: int,
@@ -85,7 +85,7 @@ def next_request(
     The return is drawn from the visit's key, so it is shared by agents whose visits differ.
     """
     leave = laws.leave[int(had_click), min(profile.visit_clicks, VISIT_DEPTHS - 1)]
-    leave *= laws.restlessness[min(profile.visit_requests, VISIT_REQUESTS) - 1]
+    leave *= member.haste * laws.restlessness[min(profile.visit_requests, VISIT_REQUESTS) - 1]
     if uniform(request_key, 0) >= leave:
         gap = laws.request_gap * math.exp(laws.request_gap_spread * normal(request_key, 1))
         return profile.last_time + min(max(gap, 1.0), VISIT_GAP - 1.0)
@@ -97,5 +97,5 @@ def next_request(
     if uniform(visit_key, 1) < laws.churn * reluctance:
         return math.inf
     return next_visit(
-        laws, profile.last_time, profile.last_time, return_rate / reluctance, visit_key
+        laws, profile.last_time, profile.last_time, member.return_rate / reluctance, visit_key
     )

@@ -91,6 +91,7 @@ def fit(
         "topics": bool(topics or learned_topics),
         "bounces": "read_time" in learned,
         "taste": "taste_spread" in learned or choice.affinity_weights.any(),
+        "haste": habits.haste is not None,
         "return_rates": habits.has_returns,
     }
     free = learned.keys() - settled.keys()

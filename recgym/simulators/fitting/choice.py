@@ -174,12 +174,10 @@ class _ClickModel(nn.Module):
         return torch.cat([self.appeal(rows) + self.reader_terms(rows) for rows in chunks]).numpy()
 
     @torch.no_grad()
-    def mean_appeal(self) -> float:
-        return (
-            self.appeal(torch.arange(0, len(self.story), 1 + len(self.story) // 100_000))
-            .mean()
-            .item()
-        )
+    def level(self) -> float:
+        """The log of the mean of exp(appeal)."""
+        rows = torch.arange(0, len(self.story), 1 + len(self.story) // 100_000)
+        return self.appeal(rows).logsumexp(0).item() - math.log(len(rows))
 
     def learned(self) -> dict[str, float]:
         values = dict(zip(FATIGUE_TERMS, self.fatigue, strict=True))
@@ -260,7 +258,7 @@ def fit_choice(
     laws = Parameters.parse({**learned, **settled}, "the fitted world").to_laws()
     inference = terms.infer_taste(laws, model.utilities(), model.given_click)
     if model.given_click:  # `Evidence.appeal` takes this level out
-        learned["base_utility"] = model.base.item() + model.mean_appeal()
+        learned["base_utility"] = model.base.item() + model.level()
     weights = model.affinity.detach().numpy() / model.affinity_scale
     return ChoiceFit(
         model.network(), weights * terms.affinities.values.any(axis=0), learned, inference

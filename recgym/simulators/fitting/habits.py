@@ -47,7 +47,8 @@ def fit_habits(
     steps = cut_visits(steps[steps["reader"] >= 0])
     if not click_share:
         steps["disappointment"] = steps["depth"] == 0
-    learned = fit_visits(steps, click_share) | fit_rhythms(steps)
+    learned, haste = fit_visits(steps, len(readers), click_share, rng)
+    learned |= fit_rhythms(steps)
     habits = fit_returns(steps, len(readers), {**learned, **settled}, not from_reads, rng)
     learned |= habits.learned
 
@@ -59,7 +60,7 @@ def fit_habits(
     if "churn" in learned:
         learned["churn"] *= visible
     rates = np.clip(habits.return_rate / visible, *RETURN_RATES)
-    return habits._replace(learned=learned, return_rate=rates), steps
+    return habits._replace(learned=learned, return_rate=rates, haste=haste), steps
 
 
 def _steps_with_causes(events: Events, readers: np.ndarray, only_clicked: bool) -> pd.DataFrame:

@@ -27,6 +27,7 @@ def make_population(
     population = np.zeros(len(chosen), MEMBER)
     population["reader"] = readers[chosen]
     population["return_rate"], population["away"] = habits.return_rate[chosen], habits.away[chosen]
+    population["haste"] = 1 if habits.haste is None else habits.haste[chosen]
     late = np.flatnonzero(habits.came_late[chosen])
     population["entrant"] = np.resize(
         late if len(late) >= _MIN_ENTRANTS else np.arange(len(chosen)), len(chosen)

@@ -38,6 +38,7 @@ class Habits(NamedTuple):
     away: np.ndarray  # seconds from their last step to the end of their record
     has_left: np.ndarray
     came_late: np.ndarray
+    haste: np.ndarray | None = None
 
 
 @one_torch_thread()
@@ -93,6 +94,15 @@ def fit_returns(
     return Habits(learned, True, rates * reluctance, away, has_left, cohort == len(_COHORT_EDGES))
 
 
+def time_at_risk(ends: pd.DataFrame, rhythm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each absence's rhythm days in each step of `return_shape`, and the step in which it ended."""
+    left, edges = ends["time"].to_numpy(), HOUR * np.append(ABSENCE_HOURS, np.inf)
+    length = ends["gap"].fillna(ends["until"] - ends["time"]).to_numpy().clip(min=edges[0])
+    passed = left[:, None] + np.minimum(edges, length[:, None])
+    clock = to_rhythm_times(rhythm, passed.ravel()).reshape(passed.shape)
+    return np.diff(clock), np.searchsorted(edges, length, side="right") - 1
+
+
 class _Absences:
     def __init__(
         self,
@@ -103,12 +113,7 @@ class _Absences:
         churn: float,
     ) -> None:
         """`ends` has a row for each visit's last step, and `causes` (rows, aversions)."""
-        left, edges = ends["time"].to_numpy(), HOUR * np.append(ABSENCE_HOURS, np.inf)
-        length = ends["gap"].fillna(ends["until"] - ends["time"]).to_numpy().clip(min=edges[0])
-        passed = left[:, None] + np.minimum(edges, length[:, None])
-        clock = to_rhythm_times(given.rhythm, passed.ravel()).reshape(passed.shape)
-        self._days = torch.tensor(np.diff(clock))  # (absences, steps of the shape)
-        self._last_step = torch.tensor(np.searchsorted(edges, length, side="right") - 1)
+        self._days, self._last_step = map(torch.tensor, time_at_risk(ends, given.rhythm))
         self._came_back = torch.tensor(ends["gap"].notna().to_numpy(float))
         self._reader = torch.tensor(ends["reader"].to_numpy(np.int64))
         self._causes, self._cohort = torch.tensor(causes), torch.tensor(cohort)

@@ -10,10 +10,9 @@ from recgym.features.events import Events, index_ids, to_seconds
 from recgym.features.readers import VISIT_GAP
 from recgym.logs import Log
 from recgym.logs.log import ANONYMOUS
-from recgym.simulators.parameters import VISIT_DEPTHS, VISIT_REQUESTS
+from recgym.simulators.fitting.leaving import Leaving
 
 MIN_CASES = 20  # fewer gaps or returns than this leave their parameters assumed
-_HAZARD_PRIOR = 20  # cases' worth of pull towards the overall hazard
 
 
 def is_anonymous(user_ids: np.ndarray) -> np.ndarray:
@@ -43,52 +42,29 @@ def cut_visits(steps: pd.DataFrame) -> pd.DataFrame:
     return steps
 
 
-def fit_leaving(steps: pd.DataFrame, by_requests: bool = False) -> dict[str, np.ndarray]:
-    """The chances that a step ends its visit, each shrunk towards the overall one.
-
-    With `by_requests`, they and the factors for a visit's length are fitted in turns.
-    """
-    length = steps.groupby(steps["starts"].cumsum()).cumcount().clip(upper=VISIT_REQUESTS - 1)
-    # Whether a visit ended is not known in the record's last half hour.
-    is_known = steps["time"] + VISIT_GAP <= steps["until"]
-    steps, length = steps[is_known], length[is_known].to_numpy()
-    ends, overall = steps["ends"].to_numpy(), (steps["ends"].sum() + 1) / (len(steps) + 2)
-    state = (
-        VISIT_DEPTHS * (steps["clicks"] > 0) + steps["depth"].clip(upper=VISIT_DEPTHS - 1)
-    ).to_numpy()
-
-    def ratio(groups: np.ndarray, size: int, expected: np.ndarray, prior: float) -> np.ndarray:
-        ended = np.bincount(groups, ends, size) + _HAZARD_PRIOR * overall
-        return ended / (np.bincount(groups, expected, size) + _HAZARD_PRIOR * overall / prior)
-
-    factors = np.ones(VISIT_REQUESTS)
-    for _ in range(10 * by_requests):
-        hazards = ratio(state, 2 * VISIT_DEPTHS, factors[length], overall)
-        factors = ratio(length, VISIT_REQUESTS, hazards[state], 1)
-    hazards = ratio(state, 2 * VISIT_DEPTHS, factors[length], overall).clip(max=1)
-    after_skip, after_click = hazards.reshape(2, -1)
-    after_click[0] = after_click[1]
-    learned = {"leave_after_click": after_click, "leave_after_skip": after_skip}
-    return learned | ({"restlessness": factors} if by_requests else {})
-
-
 def lacks_single_clicks(steps: pd.DataFrame) -> bool:
     lengths = steps.loc[steps["ends"], "depth"]
     return bool((lengths == 2).sum() > 5 * (lengths == 1).sum() + MIN_CASES)
 
 
-def fit_visits(steps: pd.DataFrame, click_share: float | None) -> dict[str, Any]:
-    """With a `click_share`, only clicks were seen, and the requests between them are inferred."""
+def fit_visits(
+    steps: pd.DataFrame, readers: int, click_share: float | None, rng: np.random.Generator
+) -> tuple[dict[str, Any], np.ndarray | None]:
+    """The parameters, and each reader's haste if they differ in it.
+
+    With a `click_share`, only clicks were seen, and the requests between them are inferred.
+    """
     if (~steps["ends"]).sum() < MIN_CASES:
-        return {}
-    leaving = fit_leaving(steps, by_requests=not click_share)
+        return {}, None
+    leaving = Leaving(steps, readers)
+    haste = leaving.fit(not click_share, rng)
+    after_skip, after_click = leaving.hazards()
     if click_share:
         # The hazard per request that gives the observed hazard per click.
-        per_click = leaving["leave_after_click"]
-        leaving = dict.fromkeys(
-            leaving, per_click * click_share / (1 - per_click * (1 - click_share))
-        )
-    learned = {name: values.tolist() for name, values in leaving.items()}
+        after_click = after_skip = after_click * click_share / (1 - after_click * (1 - click_share))
+    learned = {"leave_after_click": after_click.tolist(), "leave_after_skip": after_skip.tolist()}
+    if not click_share:
+        learned["restlessness"] = leaving.restlessness.tolist()
     is_inside = ~steps["ends"]
     is_last_gap = is_inside & steps["ends"].shift(-1, fill_value=True)
     # Some sites stamp a visit's last click a fixed time after the one before.
@@ -98,7 +74,7 @@ def fit_visits(steps: pd.DataFrame, click_share: float | None) -> dict[str, Any]
     if len(log_gaps) >= MIN_CASES:
         learned["request_gap"] = max(1.0, np.exp(log_gaps.mean()) * (click_share or 1))
         learned["request_gap_spread"] = log_gaps.std()
-    return learned
+    return learned, haste
 
 
 def fit_rhythms(steps: pd.DataFrame) -> dict[str, Any]:
