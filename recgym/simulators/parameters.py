@@ -57,9 +57,9 @@ class Parameters(Config):
     extra_clicks: float = _about(
         0.1, "Odds of a further click in a slate, per unit of an article's weight.", ge=0
     )
-    times_seen: Utility = _about(0.0, "Utility per unit of log(1 + earlier showings).")
-    seen_this_visit: Utility = _about(0.0, "Utility of having been shown earlier in the visit.")
-    already_read: Utility = _about(0.0, "Utility of having been clicked before.")
+    times_seen: Utility = _about(-0.6, "Utility per unit of log(1 + earlier showings).")
+    seen_this_visit: Utility = _about(-0.2, "Utility of having been shown earlier in the visit.")
+    already_read: Utility = _about(-1.0, "Utility of having been clicked before.")
     topic_recently_shown: Utility = _about(
         0.0, "Utility per unit of the topic's share of recent slates; boredom if negative."
     )

@@ -127,7 +127,8 @@ def _find_window(world: Simulator, log: Log, days: HeldOut) -> Window:
         )
     first, last = main_span(events.time[is_later])
     start = world.today if first - world.today < 6 * HOUR else first // TICK * TICK
-    window = Window(start, min(last, start + WEEK))
+    last = events.time[events.time < min(last + 1e-3, start + WEEK)][-1]
+    window = Window(start, min(last + 1e-3, (last // TICK + 1) * TICK))
     held = events.select(np.flatnonzero(window.holds(events.time)))
     if window.end - window.start < HOUR or held.clicks.sum() < MIN_CLICKS:
         raise RecgymError(

@@ -14,13 +14,7 @@ MIN_CLICKS = 20
 # No real feed is clicked this often: such a log has had its other requests removed.
 _SHARE_OF_A_FILTERED_LOG = 0.98
 _FOR_CLICKED_REQUESTS = {"click_share": 0.3}
-# Clicks alone show no repeats. These are of the size fitted on logs that do.
-_FOR_CLICKS_ALONE = {
-    "exposure_exponent": 0.5,
-    "times_seen": -0.6,
-    "seen_this_visit": -0.2,
-    "extra_clicks": 0.01,
-}
+_FOR_CLICKS_ALONE = {"exposure_exponent": 0.5, "extra_clicks": 0.01}
 
 
 def check_fittable(log: Log, events: Events) -> None:

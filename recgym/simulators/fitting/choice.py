@@ -16,6 +16,7 @@ from recgym.features.events import rows_of
 from recgym.simulators.appeal import AppealNetwork, distinct_stories
 from recgym.simulators.choice import MAX_UTILITY
 from recgym.simulators.evidence import Terms
+from recgym.simulators.fitting.checks import MIN_CLICKS
 from recgym.simulators.fitting.taste import fit_taste
 from recgym.simulators.parameters import (
     FATIGUE_TERMS,
@@ -104,7 +105,8 @@ class _ClickModel(nn.Module):
         self.linear, self.depth, self.log_position, self.has_position = map(
             torch.from_numpy, (linear, terms.depth, log_position, choices.position > 0)
         )
-        can_tell = dict(zip(FATIGUE_TERMS, map(np.any, pair.T), strict=True)) | {
+        at_stake = np.count_nonzero(pair, axis=0) * choices.clicked.mean()  # clicks
+        can_tell = dict(zip(FATIGUE_TERMS, at_stake >= MIN_CLICKS, strict=True)) | {
             "position_decay": np.ptp(log_position) > 0,
             "extra_clicks": np.diff(choices.queries.offsets).max() > 1,
             "base_utility": not self.given_click,
