@@ -11,6 +11,12 @@ def demo():
     return recgym.load_simulator("demo")
 
 
+@pytest.fixture
+def quick_fit(monkeypatch):
+    """For tests of what surrounds the click model, which need no more than a rough one."""
+    monkeypatch.setattr("recgym.simulators.fitting.choice.STEPS", (200, 200))
+
+
 @pytest.fixture(scope="session")
 def demo_table(demo):
     """Eight days from Monday 2026-01-05, with positions, topics and requests without a click."""

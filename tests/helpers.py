@@ -42,3 +42,19 @@ def run_site(site, act, seed=0):
         assert not terminated
         yield observation, info | {"reward": reward}
         observation = following
+
+
+def sources(world):
+    return {row["name"]: row["source"] for row in world.describe()}
+
+
+def thin_log(hours=3):
+    rng, count = np.random.default_rng(0), 600
+    return pd.DataFrame(
+        {
+            "user_id": np.arange(count) // 3,
+            "item_id": rng.choice(list("abcdefghijkl"), count),
+            "time": 1.7e9 + np.arange(count) // 3 * 18 * hours,
+            "clicked": rng.random(count) < 0.1,
+        }
+    )

@@ -56,3 +56,15 @@ def test_what_the_log_cannot_tell_is_assumed(world):
     assert assumed >= {"click_share", "position_decay", "churn", "candidates"}
     requests = world.simulate_log(readers=1000, duration="4d").groupby("request_id")
     assert requests["clicked"].any().mean() == pytest.approx(0.3, abs=0.03)
+
+
+def test_habits_are_not_compared_with_the_sparser_clicks(world, log):
+    fidelity = recgym.validate(world, log)
+    assert fidelity["auc"] == pytest.approx(auc_after_the_split(world, log), abs=1e-5)
+    assert "histories" in fidelity["not_measured"]["return_gap_ks"]
+
+
+def test_later_habits_are_near_the_floor(log, quick_fit):
+    fidelity = recgym.validate(recgym.fit(log.before("2023-05-22")), log)
+    for name in ("return_gap_ks", "visit_length_tv"):
+        assert fidelity[name] <= fidelity[f"{name}_floor"] + 0.03

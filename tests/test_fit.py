@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SMALL_WORLD, mean_request_auc, run_site
+from helpers import SMALL_WORLD, mean_request_auc, run_site, sources, thin_log
 
 import recgym
 from recgym import RecgymError
@@ -12,10 +12,6 @@ from recgym.simulators import choice, engine
 from recgym.simulators.evidence import logged_choices
 from recgym.simulators.parameters import TABLES, Parameters
 from recgym.simulators.prediction import gather_evidence
-
-
-def sources(world):
-    return {row["name"]: row["source"] for row in world.describe()}
 
 
 def test_a_fit_recovers_the_known_truth(demo, fitted):
@@ -193,18 +189,6 @@ def test_a_log_of_clicked_requests_is_calibrated_to_the_assumed_share(demo_log):
         "disappointment",
     ):
         assert sources(world)[name] == "assumed"
-
-
-def thin_log(hours=3):
-    rng, count = np.random.default_rng(0), 600
-    return pd.DataFrame(
-        {
-            "user_id": np.arange(count) // 3,
-            "item_id": rng.choice(list("abcdefghijkl"), count),
-            "time": 1.7e9 + np.arange(count) // 3 * 18 * hours,
-            "clicked": rng.random(count) < 0.1,
-        }
-    )
 
 
 def test_a_thin_log_fits_with_more_assumed_and_runs_for_days():

@@ -8,7 +8,6 @@ clicks now. The last acts only on signs that any agent can observe.
 
 import sys
 
-import numpy as np
 from policies import measure, named
 
 from recgym.agents.baselines import OracleAgent

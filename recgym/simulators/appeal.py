@@ -6,6 +6,7 @@ import numpy as np
 
 from recgym.compiled import kernel
 from recgym.features.company import History
+from recgym.simulators.news import story_keys
 
 
 class AppealNetwork(NamedTuple):
@@ -18,7 +19,7 @@ class AppealNetwork(NamedTuple):
 
 def distinct_stories(ticks: np.ndarray, articles: np.ndarray) -> tuple[np.ndarray, ...]:
     """The ticks and articles of the distinct pairs, in tick order, and each row's pair."""
-    keys, rows = np.unique(ticks.astype(np.int64) << 32 | articles, return_inverse=True)
+    keys, rows = np.unique(story_keys(ticks, articles), return_inverse=True)
     return (keys >> 32).astype(np.int32), keys.astype(np.int32), rows
 
 

@@ -33,6 +33,7 @@ class Choices(NamedTuple):
     queries: Queries
     clicked: np.ndarray  # (rows,)
     position: np.ndarray  # (rows,)
+    offer_chance: np.ndarray | None = None  # (rows,) of being drawn, in an inferred slate
 
 
 def logged_choices(events: Events, requests: np.ndarray) -> Choices:
@@ -81,11 +82,11 @@ class Evidence:
     def __init__(self, events: Events, model: TraitModel, parameters: Parameters) -> None:
         self.model, self.traits = model, trace_traits(model, events)
         self.events = with_learned_topics(model, self.traits, events)
+        self.exponent = parameters.exposure_exponent
         # A world fitted from clicks alone knows an article by its clicks alone.
-        is_click_only = parameters.exposure_exponent is not None and not events.clicked.all()
+        is_click_only = self.exponent is not None and not events.clicked.all()
         self._shown = events.only_clicks() if is_click_only else events
         self.history = History(self._shown)
-        self._exponent = 1 if parameters.exposure_exponent is None else parameters.exposure_exponent
         self._is_relative = parameters.click_share is not None
 
     def appeal(self, network: AppealNetwork, ticks: np.ndarray, articles: np.ndarray) -> np.ndarray:
@@ -98,13 +99,13 @@ class Evidence:
         if not self._is_relative:
             return appeal
         tally = self._shown.tally
-        shown = tally["counts"][:, SHOWN] ** self._exponent
+        shown = tally["counts"][:, SHOWN] ** (1 if self.exponent is None else self.exponent)
         own = compute_appeal(network, self.history, tally["tick"].copy(), tally["article"].copy())
         draw = shown * np.exp(own[0].clip(-MAX_UTILITY, MAX_UTILITY))
         logged_ticks, tick = np.unique(tally["tick"], return_inverse=True)
         sums = [np.bincount(tick, values) for values in (shown, draw, draw * own[1])]
         shown, draw, late = lfilter([1], [1, -_LEVEL_MEMORY], sums)
-        levels = np.pad(np.float32([np.log(draw / shown), late / draw]), ((0, 0), (1, 0)))
+        levels = np.pad(np.array([np.log(draw / shown), late / draw], "f4"), ((0, 0), (1, 0)))
         return appeal - levels[:, np.searchsorted(logged_ticks, ticks)]
 
     def terms(self, choices: Choices) -> Terms:

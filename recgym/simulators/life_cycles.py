@@ -76,27 +76,41 @@ def _fade_out(timeline: Timeline, rows: Rows, ticks: int) -> Rows:
     share, last_row = rows["exposure"].astype(np.float64), timeline.offsets[-2]
     bins = age.max() + 1
     before = np.bincount(age[:last_row], share[:last_row], bins)
-    after = np.bincount(age[now], share[then], bins)
+    # An article that comes back after a pause counts too, or what only rests would seem to fade.
+    old = np.delete(order, np.flatnonzero(np.diff(rows["article"][order], prepend=-1)))
+    just_before = _age_bin(rows["tick"][old] - 1, timeline.born[rows["article"][old]])
+    after = np.bincount(just_before, share[old], bins)
     change = np.bincount(age[now], share[now] * (rows["appeal"][then] - rows["appeal"][now]), bins)
     # An age that no article reached behaves as the last one that some did.
     nearest = np.maximum.accumulate(np.where(before > 0, np.arange(bins), 0))
     fading = np.log((after + 1e-9) / (before + 1e-9))[nearest].clip(max=0)
     staling = (change / (before + 1e-9))[nearest].clip(max=0)
-    staling[fading > -1e-3] = 0  # what stays for days on end is no news, and does not go stale
+    staling[fading > -1e-3] = 0  # or what stays for days on end would go stale without limit
 
     last = _take(rows, slice(last_row, None))
     future = np.arange(timeline.end_tick, timeline.end_tick + ticks, dtype=np.int32)
     ages = _age_bin(future[:, None] - 1, timeline.born[last["article"]]).clip(max=bins - 1)
-    exposure = last["exposure"] * np.exp(fading.astype("f4")[ages].cumsum(axis=0))
+    is_news = ~_find_evergreens(timeline, rows)[last["article"]]
+    exposure = last["exposure"] * np.exp(fading.astype("f4")[ages].cumsum(axis=0) * is_news)
     faintest = np.median(np.minimum.reduceat(share, timeline.offsets[:-1]))
     step, place = np.nonzero(exposure >= np.minimum(faintest, last["exposure"]) / 2)
-    appeal = last["appeal"] + staling.astype("f4")[ages].cumsum(axis=0)
+    appeal = last["appeal"] + staling.astype("f4")[ages].cumsum(axis=0) * is_news
     changes = {
         "tick": future[step],
         "exposure": exposure[step, place],
         "appeal": appeal[step, place],
     }
     return _take(last, place) | changes
+
+
+def _find_evergreens(timeline: Timeline, rows: Rows) -> np.ndarray:
+    """(articles,) whether each was live nearly throughout, and kept much of its exposure."""
+    length, count = timeline.end_tick - timeline.first_tick, len(timeline.born)
+    is_late = rows["tick"] >= timeline.first_tick + length / 2
+    early, late = (
+        np.bincount(rows["article"], rows["exposure"] * half, count) for half in (~is_late, is_late)
+    )
+    return (np.bincount(rows["article"], minlength=count) > 0.8 * length) & (late > early / 2)
 
 
 def _age_bin(ticks: np.ndarray, born: np.ndarray) -> np.ndarray:

@@ -79,6 +79,13 @@ class Timeline:
         """(articles, topics) one-hot, or zeros where the topic is unknown."""
         return np.eye(self.topic.max() + 1, dtype=np.uint8)[self.topic, 1:]
 
+    def find(self, ticks: np.ndarray, articles: np.ndarray) -> np.ndarray:
+        """The row of each (tick, article), or -1 where it was not live."""
+        keys, asked = story_keys(self.ticks, self.article), story_keys(ticks, articles)
+        order = np.argsort(keys)
+        rows = order[np.searchsorted(keys, asked, sorter=order).clip(max=len(order) - 1)]
+        return np.where(keys[rows] == asked, rows, -1)
+
     def between(self, first_tick: int, end_tick: int) -> Self:
         offsets = self.offsets[first_tick - self.first_tick : end_tick - self.first_tick + 1]
         columns = {name: getattr(self, name)[offsets[0] : offsets[-1]] for name in ROW_COLUMNS}
@@ -97,6 +104,11 @@ class Timeline:
         backstories["bounce"] = self.bounce[self.article]
         lottery = make_lottery(self, num_candidates)
         return News(self.first_tick, self.offsets, stories, lottery, backstories, self.traits)
+
+
+def story_keys(ticks: np.ndarray, articles: np.ndarray) -> np.ndarray:
+    """One number for each (tick, article), in the order of the ticks."""
+    return ticks.astype(np.int64) << 32 | articles
 
 
 def arrange(ticks: np.ndarray, exposure: np.ndarray, luck: np.ndarray) -> np.ndarray:
@@ -133,6 +145,13 @@ def make_lottery(timeline: Timeline, num_candidates: int) -> np.ndarray:
     lottery = np.empty(len(timeline.exposure), np.int32)
     _fill_lottery(timeline.offsets, timeline.exposure, num_candidates, lottery)
     return lottery
+
+
+def offer_chances(news: News) -> np.ndarray:
+    """(rows,) each story's chance of being among a request's candidates."""
+    tickets = np.diff(news.lottery, prepend=0)
+    tickets[news.offsets[:-1]] = news.lottery[news.offsets[:-1]]
+    return (tickets.clip(min=1) / _CERTAIN).astype(np.float32)
 
 
 @kernel

@@ -45,10 +45,10 @@ class Parameters(Config):
     )
     exposure_exponent: float | None = _about(
         None,
-        "In a click-only log, an article's exposure is taken to be its recent clicks to this "
-        "power. The rest of its popularity is appeal.",
+        "In a click-only log, an article's exposure is taken to be its popularity to this power. "
+        "The rest of its popularity is appeal.",
         ge=0,
-        le=1,
+        le=0.9,
     )
     base_utility: Utility = _about(-3.0, "Utility common to all articles; not clicking has 0.")
     position_decay: float = _about(

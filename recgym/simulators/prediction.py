@@ -62,10 +62,8 @@ def _look_up_truth(world: Simulator, events: Events, given_click: bool) -> np.nd
         raise foreign
     timeline = continue_news(world.timeline, int(events.time[-1] // TICK) + 1)
     article = np.concatenate([[0], events.item_ids[1:].astype(int)])[events.article]
-    stories = timeline.ticks.astype(int) << 32 | timeline.article
-    order, asked = np.argsort(stories), events.ticks.astype(int) << 32 | article
-    rows = order[np.searchsorted(stories, asked, sorter=order).clip(max=len(order) - 1)]
-    if (stories[rows] != asked).any():
+    rows = timeline.find(events.ticks, article)
+    if (rows < 0).any():
         raise foreign
     catalogue = {name: getattr(timeline, name) for name in ("born", "topic", "topic_from")}
     events = replace(events, article=article.astype(np.int32), **catalogue)

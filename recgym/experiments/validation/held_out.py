@@ -55,6 +55,7 @@ class HeldOut:
     def __init__(self, world: Simulator, log: Log, rng: np.random.Generator) -> None:
         assert world.appeal_network is not None
         self.world, self.log = world, log
+        members, seed = len(world.population), int(rng.integers(2**62))
         self.evidence, asked = gather_evidence(world, log)
         self.events = events = self.evidence.events
         self.window = _find_window(world, log, self)
@@ -65,15 +66,13 @@ class HeldOut:
         known = events.before(self.window.end)
         known = known.only_clicks() if world.is_click_only else known
         rows = None if weights is None else weights[: len(known.article)]
-        self.timeline = find_live(known, rows, world.parameters.exposure_exponent, rng)
+        self.timeline = appraise(
+            find_live(known, rows, rng), self.evidence, world.appeal_network, rng
+        )
         # A day's lead fills the counters.
         first_tick = max(self.timeline.first_tick, int((self.window.start - DAY) // TICK))
-        news = self.timeline.between(first_tick, self.timeline.end_tick)
-        self._world = replace(
-            world, timeline=appraise(news, self.evidence, world.appeal_network, rng)
-        )
-        members, seed = len(world.population), int(rng.integers(2**62))
-        self._traffic = record_traffic(self._world, members, *self.window, seed)
+        later = replace(world, timeline=self.timeline.between(first_tick, self.timeline.end_tick))
+        self._traffic = record_traffic(later, members, *self.window, seed)
 
         simulated = self._traffic.events
         # Newcomers are numbered after all the log's readers.

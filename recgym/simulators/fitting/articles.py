@@ -25,8 +25,12 @@ def appraise(
     stories = timeline.ticks, timeline.article
     appeal, late_appeal = evidence.appeal(network, *stories)
     used, version = np.unique(evidence.traits.versions(*stories), return_inverse=True)
+    exposure = timeline.exposure
+    if (exponent := evidence.exponent) is not None:  # the rest of the popularity
+        exposure = np.exp(np.clip(appeal * np.float32(exponent / (1 - exponent)), -20, 20))
     return replace(
         timeline,
+        exposure=exposure,
         appeal=appeal,
         late_appeal=late_appeal,
         version=version.astype(np.int32),

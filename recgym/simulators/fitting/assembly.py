@@ -57,13 +57,12 @@ def fit(
     check_fittable(log, events)
     settled, notes = settle(log, events, assume)
     given = Parameters.parse(settled, "assume")
-    exponent, click_share = given.exposure_exponent, given.click_share
-    is_click_only = exponent is not None
+    click_share, is_click_only = given.click_share, given.exposure_exponent is not None
 
     on_stage("Finding each article's life and kind")
     evidence = Evidence(events, fit_traits(log, events, titles, rng), given)
     events, learned_topics = evidence.events, len(evidence.model.centroids)
-    live = find_live(events, None if is_click_only else availability(log, events), exponent, rng)
+    live = find_live(events, None if is_click_only else availability(log, events), rng)
 
     on_stage("Fitting the click model")
     sample = sample_readers(events, rng)

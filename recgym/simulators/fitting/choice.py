@@ -105,6 +105,10 @@ class _ClickModel(nn.Module):
         self.linear, self.depth, self.log_position, self.has_position = map(
             torch.from_numpy, (linear, terms.depth, log_position, choices.position > 0)
         )
+        # Against inferred slates the network learns popularity, whatever the chances of the draw.
+        chances = choices.offer_chance
+        self.log_offer = torch.zeros(len(story)) if chances is None else torch.tensor(chances).log()
+        self.appeal_share = 1 - (given.exposure_exponent or 0)
         at_stake = np.count_nonzero(pair, axis=0) * choices.clicked.mean()  # clicks
         can_tell = dict(zip(FATIGUE_TERMS, at_stake >= MIN_CLICKS, strict=True)) | {
             "position_decay": np.ptp(log_position) > 0,
@@ -135,7 +139,7 @@ class _ClickModel(nn.Module):
     def appeal(self, rows: Tensor) -> Tensor:
         hidden = torch.addmm(self.hidden_bias, self.inputs[self.story[rows]], self.hidden_weight)
         appeal, late_appeal = (hidden.relu_() @ self.output_weight).unbind(1)
-        return appeal + late_appeal * self.depth[rows]
+        return appeal + late_appeal * self.depth[rows] - self.log_offer[rows]
 
     def reader_terms(self, rows: Tensor) -> Tensor:
         return self.base + self.linear[rows] @ torch.cat([*self.fatigue, self.affinity])
@@ -190,7 +194,8 @@ class _ClickModel(nn.Module):
     def network(self) -> AppealNetwork:
         weight = self.hidden_weight.detach().numpy() / self.spread[:, None]
         bias = (self.hidden_bias.detach().numpy() - self.mean @ weight).astype("f4")
-        return AppealNetwork(weight, bias, self.output_weight.detach().numpy())
+        shares = np.array([self.appeal_share, 1], np.float32)
+        return AppealNetwork(weight, bias, self.output_weight.detach().numpy() * shares)
 
 
 def _usual_topic_shares(terms: Terms) -> np.ndarray:

@@ -19,19 +19,17 @@ _RETIRE_BELOW = 0.02  # of the mean exposure of the live articles; a tenth of th
 _MIN_LIVE = 64
 
 
-def find_live(
-    events: Events, weights: np.ndarray | None, exponent: float | None, rng: np.random.Generator
-) -> Timeline:
+def find_live(events: Events, weights: np.ndarray | None, rng: np.random.Generator) -> Timeline:
     """The live articles of each tick and their exposure; the rest is left blank.
 
     Exposure is an article's share of the showings around that tick, between its first and last.
+    In a click-only log it is a stand-in until `appraise`: the square root of its share of earlier
+    ticks' clicks, so that being live does not give a click away.
 
     Args:
         weights: (impressions,) how much each counts.
-        exponent: Given for a click-only log. Exposure is then the share of clicks to this power,
-            and of earlier ticks only, so that being live does not give a click away.
     """
-    is_click_only, tally = exponent is not None, events.tally
+    is_click_only, tally = bool(events.clicked.all()), events.tally
     ticks, end_tick = tally["tick"] + is_click_only, int(events.time[-1] // TICK) + 1
     first_tick = int(ticks[np.searchsorted(ticks, end_tick - MAX_TIMELINE_DAYS * TICKS_PER_DAY)])
     spans = list(pairwise(np.searchsorted(ticks, np.arange(first_tick, end_tick + 1))))
@@ -57,7 +55,7 @@ def find_live(
             stays = exposure >= min(np.sort(exposure)[-_MIN_LIVE:][0], faint)
             own[live[~stays]] = site[live[~stays]] = tail[live[~stays]] = 0
             live = live[stays]
-            exposure = (exposure[stays] ** (1 if exponent is None else exponent)).astype("f4")
+            exposure = (exposure[stays] ** (0.5 if is_click_only else 1)).astype("f4")
             rows = arrange(np.zeros(len(live), int), exposure, rng.random(len(live)))
         pools.append((live[rows], exposure[rows]))
         own[live] *= decay

@@ -8,27 +8,22 @@ from recgym.features.events import Events, offsets_of
 from recgym.features.replay import Queries
 from recgym.simulators.background import REFERENCE_CANDIDATES
 from recgym.simulators.evidence import Choices
-from recgym.simulators.news import News, Timeline, draw_candidates
+from recgym.simulators.news import News, Timeline, draw_candidates, offer_chances
 from recgym.simulators.parameters import REFERENCE_SLATE_SIZE
 from recgym.simulators.randomness import derive
 
 
-def draw_offers(timeline: Timeline, times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(times, candidates) articles in random order, padded with 0."""
-    offers = np.zeros((len(times), REFERENCE_CANDIDATES), np.int32)
-    news, drawn = (
-        timeline.to_news(REFERENCE_CANDIDATES),
-        np.zeros(REFERENCE_CANDIDATES + 1, np.int32),
-    )
-    _draw(news, times, int(rng.integers(2**62)), drawn, offers)
-    return offers
+def draw_offers(news: News, times: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(times, candidates) story rows in random order, padded with -1."""
+    offers = np.full((len(times), REFERENCE_CANDIDATES + 1), -1, np.int32)
+    _draw(news, times, int(rng.integers(2**62)), offers)
+    return offers[:, :-1]
 
 
 @kernel
-def _draw(news: News, times: np.ndarray, key: int, drawn: np.ndarray, out: np.ndarray) -> None:
+def _draw(news: News, times: np.ndarray, key: int, out: np.ndarray) -> None:
     for row, time in enumerate(times):
-        for place in range(draw_candidates(news, time, derive(key, row), drawn)):
-            out[row, place] = news.stories[drawn[place]].article
+        out[row, draw_candidates(news, time, derive(key, row), out[row])] = -1
 
 
 def infer_choices(
@@ -39,14 +34,13 @@ def infer_choices(
     Clicks on articles that were not yet live are left out: nothing could have stood beside them. Of
     several clicks at one moment, the first is taken.
     """
-    clicked, ticks = events.article[events.offsets[requests]], events.time[requests] // TICK
-    stories = timeline.ticks.astype(np.int64) << 32 | timeline.article
-    is_live = np.isin(ticks.astype(np.int64) << 32 | clicked, stories)
-    requests, clicked = requests[is_live], clicked[is_live, None]
-    slates = np.hstack([clicked, draw_offers(timeline, events.time[requests], rng)])
-    is_shown = (slates > 0) & (slates != clicked)
+    news = timeline.to_news(REFERENCE_CANDIDATES)
+    clicked = timeline.find(events.time[requests] // TICK, events.article[events.offsets[requests]])
+    requests, clicked = requests[clicked >= 0], clicked[clicked >= 0, None]
+    slates = np.hstack([clicked, draw_offers(news, events.time[requests], rng)])
+    is_shown = (slates >= 0) & (slates != clicked)
     is_shown &= is_shown.cumsum(axis=1) < REFERENCE_SLATE_SIZE
     is_shown[:, 0] = True
-    queries = Queries(requests, offsets_of(is_shown.sum(axis=1)), slates[is_shown])
-    is_click = (slates == clicked)[is_shown].astype(np.int8)
-    return Choices(queries, is_click, np.zeros(len(is_click), np.int16))
+    rows, is_click = slates[is_shown], (slates == clicked)[is_shown].astype(np.int8)
+    queries = Queries(requests, offsets_of(is_shown.sum(axis=1)), timeline.article[rows])
+    return Choices(queries, is_click, np.zeros(len(rows), np.int16), offer_chances(news)[rows])

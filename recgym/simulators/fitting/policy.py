@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from recgym.features.articles import TICK
 from recgym.features.events import Events, offsets_of
 from recgym.features.replay import Queries, replay, shown_in
+from recgym.simulators.background import REFERENCE_CANDIDATES
 from recgym.simulators.fitting.offers import draw_offers
 from recgym.simulators.news import Timeline
 from recgym.simulators.parameters import LOGGED_POLICY_COLUMNS
@@ -28,8 +29,9 @@ def contrast(
 ) -> Contrast:
     requests = requests[events.time[requests] >= timeline.first_tick * TICK]
     requests = np.sort(rng.permutation(requests)[:MAX_REQUESTS])
-    offers = draw_offers(timeline, events.time[requests], rng)
-    offered = Queries(requests, offsets_of((offers > 0).sum(axis=1)), offers[offers > 0])
+    offers = draw_offers(timeline.to_news(REFERENCE_CANDIDATES), events.time[requests], rng)
+    sizes, articles = (offers >= 0).sum(axis=1), timeline.article[offers[offers >= 0]]
+    offered = Queries(requests, offsets_of(sizes), articles)
     sides = offered, shown_in(events, requests)
     samples = [replay(events, queries)[0] for queries in sides]
     features = np.concatenate(

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
 
 from recgym.config import DAY, HOUR
 from recgym.simulators.fitting.visits import MIN_CASES
@@ -25,7 +24,9 @@ ASSUMED_RETURN_RATE = 1.0  # per day
 MIN_DAYS_FOR_CHURN, MIN_DAYS_FOR_NEWCOMERS, MIN_DAYS_FOR_A_SHAPE = 5, 3, 2
 MIN_RETURNS_FOR_A_SHAPE = 500
 _COHORT_EDGES = (0.15, 0.5)  # shares of the log's span
-_SMOOTHNESS = 20.0  # the precision of a step in the log of the shape
+# The precision of each step in the log of the shape. A hazard that could fall freely after two days
+# would be another way to say churn, and would bring back readers who have left.
+_SMOOTHNESS = torch.tensor([20.0 if hours < 36 else 1e4 for hours in ABSENCE_HOURS[1:]]).double()
 _MAX_AVERSION_ERROR = 0.5
 
 
@@ -61,11 +62,9 @@ def fit_returns(
     days = (end - start) / DAY
     first_seen = steps.groupby("reader")["time"].min().reindex(range(readers), fill_value=start)
     cohort = np.searchsorted(_COHORT_EDGES, (first_seen - start) / (end - start))
-    # Only changes within a reader count, since heavy readers differ from light ones in many ways.
     causes = ends.reindex(columns=AVERSIONS, fill_value=0).astype(float)
-    usual = causes.groupby(ends["reader"]).mean().reindex(range(readers), fill_value=0).to_numpy()
-    causes = causes.to_numpy() - usual[ends["reader"]]
-    errors = 1 / (np.linalg.norm(causes[ends["gap"].notna()], axis=0) + 1e-9)
+    within = causes - causes.groupby(ends["reader"]).transform("mean")
+    errors = 1 / (np.linalg.norm(within[ends["gap"].notna()], axis=0) + 1e-9)
 
     # Reading histories exist only for readers who were still there afterwards.
     model = _Absences(ends, causes, cohort, given, given.churn * can_see_churn)
@@ -75,23 +74,21 @@ def fit_returns(
     } | {name: error < 10 for name, error in zip(AVERSIONS, errors, strict=True)}
     free = [name for name in can_tell if can_tell[name] and name not in settled]
     learned = model.fit(free)
+    # Noise in an aversion would grow into a long-run effect far outside the log's range.
+    unclear = {
+        name: error
+        for name, error in zip(AVERSIONS, errors, strict=True)
+        if name in learned and learned[name] < 3 * error
+    }
+    if unclear:
+        learned = model.fit([name for name in free if name not in unclear])
+        learned |= {name: 0.0 for name in unclear if unclear[name] <= _MAX_AVERSION_ERROR}
     rates, has_left = model.draw(rng)
-
-    for name, error in zip(AVERSIONS, errors, strict=True):
-        # Noise in an aversion would grow into a long-run effect far outside the log's range.
-        if name in learned and learned[name] < 3 * error:
-            learned[name] = 0.0
-            if error > _MAX_AVERSION_ERROR:
-                del learned[name]
-    # The fitted rates and churn are those of each reader's usual state.
-    reluctance = np.exp(usual @ [learned.get(name, getattr(given, name)) for name in AVERSIONS])
-    if "churn" in learned:
-        learned["churn"] /= reluctance[ends["reader"]].mean()
     if days >= MIN_DAYS_FOR_NEWCOMERS:
         lately = np.array([end - min(7, days / 3) * DAY, end])
         per_day = (first_seen > lately[0]).sum() / np.ptp(to_rhythm_times(given.rhythm, lately))
         learned["new_readers"] = min(10, per_day / max(1, (~has_left).sum()))
-    return Habits(learned, True, rates * reluctance, away, has_left, cohort == len(_COHORT_EDGES))
+    return Habits(learned, True, rates, away, has_left, cohort == len(_COHORT_EDGES))
 
 
 def time_at_risk(ends: pd.DataFrame, rhythm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -107,88 +104,103 @@ class _Absences:
     def __init__(
         self,
         ends: pd.DataFrame,
-        causes: np.ndarray,
+        causes: pd.DataFrame,
         cohort: np.ndarray,
         given: Parameters,
         churn: float,
     ) -> None:
-        """`ends` has a row for each visit's last step, and `causes` (rows, aversions)."""
+        """`ends` has a row for each visit's last step, and `causes` what each aversion multiplies.
+
+        Heavy readers differ from light ones in many ways. So each cause's mean over the reader's
+        earlier visits gets a weight of its own, and an aversion rests on departures from it.
+        """
         self._days, self._last_step = map(torch.tensor, time_at_risk(ends, given.rhythm))
         self._came_back = torch.tensor(ends["gap"].notna().to_numpy(float))
-        self._reader = torch.tensor(ends["reader"].to_numpy(np.int64))
-        self._causes, self._cohort = torch.tensor(causes), torch.tensor(cohort)
+        self._reader, self._cohort = (
+            torch.tensor(ends["reader"].to_numpy(int)),
+            torch.tensor(cohort),
+        )
         self._returns = self._by_reader(self._came_back)
-        values = {
+        centred = causes - causes.mean()
+        so_far = centred.groupby(ends["reader"])
+        usual = (so_far.cumsum() - centred).div(so_far.cumcount() + 1, axis="index")
+        self._causes, self._usual, self._mean = (
+            torch.tensor(table.to_numpy()) for table in (centred, usual, causes.mean())
+        )
+        self._start = {
             "priors": np.zeros((len(_COHORT_EDGES) + 1, 2)),  # the gammas' log shape and log rate
+            "usual": np.zeros(len(AVERSIONS)),
             "return_shape": np.log(given.return_shape),
-            "churn": math.log(max(churn, 1e-12) / max(1 - churn, 1e-12)),
+            "churn": math.log(max(churn, 1e-12)),  # at the mean of the causes
         } | {name: getattr(given, name) for name in AVERSIONS}
-        self._values = {name: nn.Parameter(torch.tensor(values[name]).double()) for name in values}
 
     def fit(self, free: list[str]) -> dict[str, Any]:
-        values = self._values
-        if "churn" in free:
-            values["churn"].data.fill_(-4)
-        optimizer = torch.optim.LBFGS(
-            [values[name] for name in ("priors", *free)],
-            max_iter=150,
-            line_search_fn="strong_wolfe",
-        )
+        start = self._start | ({"churn": -3} if "churn" in free else {})
+        self._values = values = {
+            name: nn.Parameter(torch.tensor(start[name]).double()) for name in start
+        }
+        fitted = [values[name] for name in ("priors", "usual", *free)]
+        optimizer = torch.optim.LBFGS(fitted, max_iter=150, line_search_fn="strong_wolfe")
 
         def misfit() -> Tensor:
             optimizer.zero_grad()
             churned, waiting, _ = self._outcomes()
             priors, shape = values["priors"], values["return_shape"]
-            pull = (priors - priors[0]).square().sum() + 0.02 * priors.square().sum()
-            pull = pull + _SMOOTHNESS * shape.diff().square().sum() + 0.01 * values["churn"] ** 2
-            # The rates carry the level, so that the shape averages 1 over the time spent away.
-            level = ((self._days @ shape.exp()).sum() / self._days.sum()).log() * (
+            # Weak priors, which keep a thin log sane.
+            pull = (priors - priors[0]).square().sum() + _SMOOTHNESS @ shape.diff().square()
+            pull = pull + 0.02 * (priors.square().sum() + values["churn"] ** 2)
+            pull = pull + 0.1 * (values["usual"].square().sum() + self._aversions().square().sum())
+            loss = (pull / 2 - torch.logaddexp(churned, waiting).sum()) / len(self._reader)
+            if (
                 "return_shape" in free
-            )
-            loss = (pull / 2 - torch.logaddexp(churned, waiting).sum()) / len(
-                self._reader
-            ) + level**2
+            ):  # it averages 1 over the time away; the rates carry the level
+                loss = loss + ((self._days @ shape.exp()).sum() / self._days.sum()).log() ** 2
             loss.backward()
             return loss
 
         optimizer.step(misfit)
         found = values | {
             "return_shape": values["return_shape"].exp(),
-            "churn": values["churn"].sigmoid(),
+            "churn": (values["churn"] - self._mean @ self._aversions()).exp().clamp(max=1),
         }
-        return {
-            name: found[name].clamp(max=20 if name in AVERSIONS else 1e3).tolist() for name in free
-        }
+        return {name: found[name].clamp(max=20).tolist() for name in free}
 
     @torch.no_grad()
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Each reader's rate, and whether they have left, drawn from the posterior.
+        """Each reader's rate with no reluctance, and whether they have left, from the posterior.
 
         Posterior means would make readers more alike than they are.
         """
         churned, waiting, (shape, if_left, if_not) = self._outcomes()
         has_left = rng.random(len(shape)) < (churned - waiting).sigmoid().numpy()
-        return rng.gamma(shape, 1 / np.where(has_left, if_left, if_not)), has_left
+        usual = self._by_reader(self._usual @ self._values["usual"] * (1 - self._came_back))
+        factor = (self._mean @ self._aversions() - usual).exp().numpy()
+        return factor * rng.gamma(shape, 1 / np.where(has_left, if_left, if_not)), has_left
+
+    def _aversions(self) -> Tensor:
+        return torch.stack([self._values[name] for name in AVERSIONS])
 
     def _outcomes(self) -> tuple[Tensor, Tensor, tuple[Tensor, Tensor, Tensor]]:
         """Each reader's log-likelihood if churned and if still away, and the posteriors."""
-        values, returns = self._values, self._returns
+        values, came_back = self._values, self._came_back
         shape, rate = values["priors"].exp()[self._cohort].T
-        eagerness = -self._causes @ torch.stack([values[name] for name in AVERSIONS])
+        log_reluctance = self._causes @ self._aversions()
+        log_churn = (values["churn"] + log_reluctance).clamp(max=-0.01)
+        log_staying = (-log_churn.exp()).log1p()
+        eagerness = -log_reluctance - self._usual @ values["usual"]
         dose = eagerness.exp() * (self._days @ values["return_shape"].exp())
         log_hazard = eagerness + values["return_shape"][self._last_step]
-        if_left, if_not = (
-            rate + self._by_reader(dose * self._came_back),
-            rate + self._by_reader(dose),
-        )
-        common = self._by_reader(log_hazard * self._came_back) + returns * logsigmoid(
-            -values["churn"]
-        )
-        common = common + (shape + returns).lgamma() - shape.lgamma() + shape * rate.log()
+        if_left, if_not = rate + self._by_reader(dose * came_back), rate + self._by_reader(dose)
+        posterior = shape + self._returns
+        common = self._by_reader((log_hazard + log_staying) * came_back)
+        common = common + posterior.lgamma() - shape.lgamma() + shape * rate.log()
+        # A reader with no visit on record cannot have left after one.
+        has_visited = self._by_reader(1 - came_back)
+        leaves = self._by_reader(log_churn * (1 - came_back)) - 50 * (1 - has_visited)
         return (
-            common + logsigmoid(values["churn"]) - (shape + returns) * if_left.log(),
-            common + logsigmoid(-values["churn"]) - (shape + returns) * if_not.log(),
-            (shape + returns, if_left, if_not),
+            common + leaves - posterior * if_left.log(),
+            common + self._by_reader(log_staying * (1 - came_back)) - posterior * if_not.log(),
+            (posterior, if_left, if_not),
         )
 
     def _by_reader(self, terms: Tensor) -> Tensor:

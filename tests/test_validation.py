@@ -1,0 +1,131 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import thin_log
+from scipy.stats import ks_2samp
+from typer.testing import CliRunner
+
+import recgym
+from recgym import RecgymError
+from recgym.cli import app
+from recgym.experiments.validation.held_out import Window
+from recgym.experiments.validation.report import MEANINGS
+from recgym.ranks import mean_group_auc
+
+
+@pytest.fixture(scope="module")
+def validated(tmp_path_factory, fitted, demo_table):
+    folder = tmp_path_factory.mktemp("validation")
+    replace(fitted, name="<script>", findings=[]).save(folder / "world")
+    demo_table.to_parquet(folder / "log.parquet")
+    arguments = ["validate", folder / "world", folder / "log.parquet", "--out", folder / "out"]
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert "return_gap_ks" in result.output
+    return folder, json.loads((folder / "out" / "fidelity.json").read_text())
+
+
+def test_a_world_fitted_from_the_engines_own_log_is_near_the_floor(validated):
+    _, fidelity = validated
+    assert fidelity["not_measured"] == {}
+    assert fidelity["auc"] > fidelity["auc_baseline"] + 0.05
+    assert fidelity["ctr_simulated"] == pytest.approx(fidelity["ctr_real"], rel=0.12)
+    for name in ("return_gap_ks", "visit_length_tv", "daily_rhythm_tv", "popularity_ks"):
+        assert fidelity[name] < fidelity[f"{name}_floor"] + 0.04
+    for name in ("calibration_error", "daily_rhythm_tv", "article_age_ks", "reader_auc"):
+        assert fidelity[name] < fidelity[f"{name}_baseline"]
+    assert {f"{name}{end}" for name in MEANINGS for end in ("_baseline", "_floor")} < set(fidelity)
+
+
+def test_the_figures_follow_from_the_simulated_log(validated, demo_table):
+    def gaps(table):
+        clicks = table[(table["clicked"] == 1) & (table["time"] >= fidelity["start"])]
+        gaps = clicks.sort_values("time").groupby("user_id")["time"].diff().dt.total_seconds()
+        return gaps[gaps >= 1800]
+
+    folder, fidelity = validated
+    simulated = recgym.read_log(folder / "out" / "simulated.parquet").impressions
+    assert ks_2samp(gaps(simulated), gaps(demo_table)).statistic == pytest.approx(
+        fidelity["return_gap_ks"], abs=1e-3
+    )
+    assert simulated["item_id"].isin(demo_table["item_id"]).all()
+    assert simulated["user_id"].isin(demo_table["user_id"]).mean() > 0.95
+    assert simulated["time"].min() >= pd.Timestamp("2026-01-12")
+
+
+def test_later_reports_repeat_the_findings(validated, fitted):
+    folder, fidelity = validated
+    scenario = {"agents": ["random"], "env": {"readers": 20}, "duration": "1h", "warm_up": "0h"}
+    recgym.run(scenario, simulator=folder / "world", seeds=1, out=folder / "run")
+    for page in ("out", "run"):
+        text = (folder / page / "report.html").read_text(encoding="utf-8")
+        assert "It was checked on 2026-01-12 00:00 to" in text
+        assert "<script>" not in text
+    assert recgym.load_simulator(folder / "world").verdict == fidelity["findings"]
+    assert "has not been checked" in replace(fitted, findings=[]).verdict[0]
+
+
+def test_a_wrong_world_is_caught(fitted, demo_table):
+    changes = {"daily_rhythm": (1.0,) * 24, "leave_after_click": (0.9,), "base_utility": -1.0}
+    world = replace(fitted, parameters=fitted.parameters.model_copy(update=changes), findings=[])
+    recgym.validate(world, demo_table[demo_table["time"] >= "2026-01-12"])
+    (doubts,) = (text for text in world.verdict if text.startswith("It cannot be relied on"))
+    for name in ("daily_rhythm_tv", "visit_length_tv", "ctr_error"):
+        assert name in doubts
+
+
+def test_the_simulation_does_not_follow_the_real_readers(validated, fitted, demo_table):
+    """Giving the held-out day to other readers changes when nobody first comes."""
+    folder, _ = validated
+    later = demo_table[demo_table["time"] >= "2026-01-12"]
+    swapped = later.assign(
+        user_id=later["user_id"].max() + later["user_id"].min() - later["user_id"]
+    )
+    recgym.validate(replace(fitted, findings=[]), swapped, out=folder / "swapped")
+    first, second = (
+        pd.read_parquet(folder / name / "simulated.parquet").groupby("user_id")["time"].min()
+        for name in ("out", "swapped")
+    )
+    assert np.mean(first.reindex(second.index) == second) > 0.98
+
+
+def test_the_floor_is_a_week_earlier_where_the_log_reaches_back():
+    day, window = 86400, Window(100 * 86400, 102.5 * 86400)
+    assert window.earlier(90 * day) == (93 * day, 95.5 * day)
+    assert window.earlier(96 * day) == (97 * day, 99.5 * day)
+    assert window.earlier(99 * day) is None
+
+
+def test_a_thin_log_is_validated_as_far_as_it_goes(quick_fit, tmp_path):
+    log = recgym.read_log(thin_log())
+    fidelity = recgym.validate(recgym.fit(log.before("2023-11-14 23:45")), log, out=tmp_path)
+    assert fidelity["return_gap_ks"] is None
+    assert "fewer than 20 returns" in fidelity["not_measured"]["return_gap_ks"]
+    assert 0.2 < fidelity["auc"] < 0.8
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda rows: rows[rows["time"] < "2026-01-12"], "nothing after 2026-01-12"),
+        (lambda rows: rows[rows["time"] < "2026-01-12 00:40"], "An hour and 20 clicks"),
+        (lambda rows: rows.eval("user_id = -user_id - 1").eval("item_id = -item_id"), "in common"),
+        (lambda rows: rows[rows["clicked"] == 1], "clicks alone"),
+    ],
+)
+def test_what_cannot_be_validated_says_why(fitted, demo_table, change, message, tmp_path):
+    with pytest.raises(RecgymError, match=message):
+        recgym.validate(fitted, change(demo_table[demo_table["time"] > "2026-01-11"]), out=tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_synthetic_world_has_nothing_to_be_checked_on(demo_table):
+    with pytest.raises(RecgymError, match="synthetic"):
+        recgym.validate("demo", demo_table)
+
+
+def test_group_auc_by_hand():
+    groups, positive = np.array([7, 7, 7, 2, 2, 5]), np.array([1, 0, 0, 1, 0, 1])
+    assert mean_group_auc(groups, positive, np.array([2, 2, 1, 0, 1, 9])) == (0.75 + 0) / 2
