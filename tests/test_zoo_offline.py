@@ -207,6 +207,19 @@ def test_tables_of_posts_and_reviews_read_from_files_as_from_frames(tmp_path):
     assert np.array_equal(read.rating, data("tastes").rating)
 
 
+def test_spelling_changes_no_word_tag_or_entity():
+    posts = pd.DataFrame(
+        {"text": ["Caf\u00e9 東京", "cafe\u0301"], "tags": ["T\u00e9", "#te\u0301"]}
+    )
+    read = zoo.read_data(posts)
+    assert (read.vocabulary.tolist(), read.item_ids.tolist()) == (["café", "東", "京"], ["té"])
+    triples = pd.DataFrame(
+        {"film": [0, 1], "relation": ["By", "by"], "tail": ["Zo\u00eb", "zoe\u0308"]}
+    )
+    graph = zoo.read_data(zoo_data.tastes(), triples=triples, columns={"head": "film"}).graph
+    assert graph.tolist() == [[1, 0, 61], [2, 0, 61]]
+
+
 @pytest.mark.parametrize(
     ("name", "dropped", "settings", "message"),
     [

@@ -1,15 +1,14 @@
 """A zoo model that knows only ids, trained anew every few hours on the latest clicks."""
 
 import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from recgym import zoo
-from recgym.agents.base import Agent, Observation
-from recgym.agents.feedback import check_log, check_step
+from recgym.agents.base import Observation
+from recgym.agents.learning import LearningAgent
 from recgym.agents.ranking import ZooSettings
 from recgym.agents.schedule import Interval, Schedule
 from recgym.config import DAY, HOUR, Period
@@ -29,16 +28,14 @@ class CollaborativeSettings(ZooSettings):
     """It trains on the clicks of this long, up to the latest."""
 
 
-class CollaborativeAgent(Agent):
+class CollaborativeAgent(LearningAgent):
     """An observation names no reader, so each is known by their last ten clicks.
     `recgym.zoo.cold_start` has the rule for new articles."""
 
     Settings = CollaborativeSettings
-    learns = True
     settings: CollaborativeSettings
     _clicks: list[np.ndarray]  # rows of reader, article, topic and time
     _schedule: Schedule
-    _time: float
 
     def __init__(self, settings: CollaborativeSettings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
@@ -52,27 +49,23 @@ class CollaborativeAgent(Agent):
     def attach(self, env: Any) -> None:
         super().attach(env)
         self._topic_names = env.unwrapped.simulator.topics
-        self._forget_site()
 
-    def pretrain(self, log: Events) -> None:
-        check_log(log)
+    def _pretrain(self, log: Events) -> None:
         self._logged = np.column_stack(cold_start.clicks_in(log))
         self._logged[:, 0] += _LOGGED
         self._forget_site()
         self._refit()
 
-    def learn(self, observation: Observation, info: Mapping[str, Any]) -> None:
-        _, time = check_step(info)
-        if time < self._time:  # the site was reset
-            self._forget_site()
-        self._time = time
+    def _remember(self, observation: Observation, info: Mapping[str, Any]) -> None:
         rows, positions = np.nonzero(info["slate_clicks"])
         places = rows, info["slate"][rows, positions]
         about = observation["candidates"][places], observation["topics"][places]
         self._clicks.append(
             np.column_stack([info["readers"][rows], *about, info["request_time"][rows]])
         )
-        if self._schedule.is_due(time):
+
+    def _update(self, info: Mapping[str, Any]) -> None:
+        if self._schedule.is_due(info["time"]):
             self._refit()
 
     def weights(self) -> dict[str, np.ndarray]:
@@ -108,5 +101,6 @@ class CollaborativeAgent(Agent):
         self.model, self.articles = model, data.item_ids
 
     def _forget_site(self) -> None:
+        super()._forget_site()
         self._clicks = [self._logged]
-        self._schedule, self._time = Schedule(self.settings.update), -math.inf
+        self._schedule = Schedule(self.settings.update)

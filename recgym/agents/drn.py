@@ -15,9 +15,9 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from recgym import zoo
-from recgym.agents.base import Agent, AgentSettings, Observation
-from recgym.agents.feedback import check_log, check_step
+from recgym.agents.base import AgentSettings, Observation
 from recgym.agents.interleaving import duel_outcome, interleave, rank_weights
+from recgym.agents.learning import ReplayAgent
 from recgym.agents.memory import ReplayMemory, Transitions
 from recgym.agents.schedule import Interval, Schedule
 from recgym.config import DAY, HOUR, MINUTE, Period
@@ -90,12 +90,9 @@ class QNetwork(nn.Module):
         return self.value(torch.cat(state, -1)) + advantage
 
 
-class DRNAgent(Agent):
+class DRNAgent(ReplayAgent):
     Settings = DRNSettings
-    learns = True
     settings: DRNSettings
-    _time: float
-    _unreplayed: int
     _credit: np.ndarray | None  # of the slates last chosen, if they were interleaved
     _outcome: float | None  # of this period's duel, if it has begun
 
@@ -110,25 +107,14 @@ class DRNAgent(Agent):
         self._optimizer: torch.optim.Optimizer | None = None
         self._forget_site()
 
-    def attach(self, env: Any) -> None:
-        super().attach(env)
-        self._forget_site()
-
-    def pretrain(self, log: Events) -> None:
-        check_log(log)
-        if len(log.time) and self.settings.pretrain_epochs:
+    def _pretrain(self, log: Events) -> None:
+        if self.settings.pretrain_epochs:
             memory = ReplayMemory.of_log(log, self.settings.memory, self.feed.slate_size, self.rng)
             requests = min(len(log.time), self.settings.memory) * self.settings.pretrain_epochs
             self._replay(memory, requests, log.time[-1])
 
-    def learn(self, observation: Observation, info: Mapping[str, Any]) -> None:
-        served, time = check_step(info)
-        if time < self._time:  # the site was reset
-            self._forget_site()
-        self._time = time
-        readers, times = info["readers"][:served], info["request_time"][:served]
-        self.memory.add(observation, info["slate"], info["slate_clicks"], readers, times)
-        self._unreplayed += served
+    def _update(self, info: Mapping[str, Any]) -> None:
+        served, time = info["requests"], info["time"]
         if self._credit is not None and served:
             outcome = duel_outcome(self._credit[:served], info["slate_clicks"])
             self._outcome, self._credit = (self._outcome or 0.0) + outcome, None
@@ -238,10 +224,9 @@ class DRNAgent(Agent):
         return torch.optim.AdamW(groups, rate, fused=True)
 
     def _forget_site(self) -> None:
-        self.memory = ReplayMemory(self.settings.memory, self.feed.slate_size)
+        super()._forget_site()
         self._minor = Schedule(self.settings.minor_update)
         self._major = Schedule(self.settings.major_update)
-        self._time, self._unreplayed = -math.inf, 0
         self._credit = None
         self._draw_challenger()
 

@@ -11,8 +11,8 @@ from pydantic import Field, NonNegativeFloat, model_validator
 from scipy.special import expit
 
 from recgym import zoo
-from recgym.agents.base import Agent, AgentSettings, Observation
-from recgym.agents.feedback import check_log, check_step
+from recgym.agents.base import AgentSettings, Observation
+from recgym.agents.learning import ReplayAgent
 from recgym.agents.memory import ReplayMemory
 from recgym.agents.schedule import Interval, Schedule
 from recgym.config import HOUR, Config
@@ -88,15 +88,12 @@ class _Replay:
             }
 
 
-class RankingAgent(Agent):
+class RankingAgent(ReplayAgent):
     """Learns the click of every article shown, beside a logit per position, so that a top position
     does not pass for appeal. It is greedy, and looks no further than the next slate."""
 
     Settings = RankingSettings
-    learns = True
     settings: RankingSettings
-    _time: float
-    _unreplayed: int
 
     def __init__(self, settings: RankingSettings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
@@ -112,7 +109,6 @@ class RankingAgent(Agent):
 
     def attach(self, env: Any) -> None:
         super().attach(env)
-        self._forget_site()
         world, values = env.unwrapped.simulator, self.settings.values
         for name, value in values.topics.items():
             if name not in world.topics:
@@ -128,8 +124,7 @@ class RankingAgent(Agent):
             listed = [values.articles.get(str(name), np.nan) for name in ids]
             self._article_values = np.array([*listed, np.nan])
 
-    def pretrain(self, log: Events) -> None:
-        check_log(log)
+    def _pretrain(self, log: Events) -> None:
         if self.settings.pretrain_epochs and not log.clicked.all():  # clicks alone teach nothing
             memory = ReplayMemory.of_log(log, self.settings.memory, self.feed.slate_size, self.rng)
             epoch = min(len(log.time), self.settings.memory)
@@ -138,15 +133,8 @@ class RankingAgent(Agent):
                 self.network.prepare(frozen, self.training, self.rng)
             self._replay(memory, epoch * self.settings.pretrain_epochs)
 
-    def learn(self, observation: Observation, info: Mapping[str, Any]) -> None:
-        served, time = check_step(info)
-        if time < self._time:  # the site was reset
-            self._forget_site()
-        self._time = time
-        readers, times = info["readers"][:served], info["request_time"][:served]
-        self.memory.add(observation, info["slate"], info["slate_clicks"], readers, times)
-        self._unreplayed += served
-        if self._schedule.is_due(time):
+    def _update(self, info: Mapping[str, Any]) -> None:
+        if self._schedule.is_due(info["time"]):
             self._replay(self.memory, self._unreplayed * self.settings.replay_ratio)
             self._unreplayed = 0
 
@@ -180,6 +168,5 @@ class RankingAgent(Agent):
             self._learner.learn(self.network.batches(data, self.training, self.rng))
 
     def _forget_site(self) -> None:
-        self.memory = ReplayMemory(self.settings.memory, self.feed.slate_size)
+        super()._forget_site()
         self._schedule = Schedule(self.settings.update)
-        self._time, self._unreplayed = -math.inf, 0

@@ -1,6 +1,7 @@
 """Texts and images with their tags, and the words of texts."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -21,6 +22,8 @@ from recgym.zoo.training import Training
 MAX_WORDS = 64  # of a text; the rest is not read
 MAX_VOCABULARY = 30_000
 IMAGE_SIDE = 32
+# Chinese and Japanese have no spaces, so there each character counts as a word.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,15 +120,20 @@ def posts_of(table: pd.DataFrame, folder: Path, times: np.ndarray | None) -> Pos
     )
 
 
+def folded(text: object) -> str:
+    """Text as it is compared, whatever its case and however its accents are encoded."""
+    return unicodedata.normalize("NFKC", str(text)).casefold()
+
+
 def _split_tags(cell: Any) -> list[str]:
     if not pd.api.types.is_list_like(cell):
         cell = [] if pd.isna(cell) else re.split(r"[|,;]|\s#", str(cell))
-    return sorted({str(tag).strip().removeprefix("#").casefold() for tag in cell} - {""})
+    return sorted({folded(tag).strip().removeprefix("#") for tag in cell} - {""})
 
 
 def _words_in(text: object) -> list[str]:
     """Hashtags are left out, since they are the answer."""
-    return re.findall(r"\w+", re.sub(r"#\w+", " ", str(text).casefold()))[:MAX_WORDS]
+    return _WORD.findall(re.sub(r"#\w+", " ", folded(text)))[:MAX_WORDS]
 
 
 def vocabulary_of(texts: Iterable[object]) -> np.ndarray:

@@ -17,7 +17,7 @@ from recgym.logs.tables import blame, read_batches, read_table, tidy
 from recgym.zoo.data import libfm
 from recgym.zoo.data.impressions import Impressions
 from recgym.zoo.data.interactions import Interactions, first_of_each_pair
-from recgym.zoo.data.posts import Posts, encode_texts, posts_of, vocabulary_of
+from recgym.zoo.data.posts import Posts, encode_texts, folded, posts_of, vocabulary_of
 
 Data: TypeAlias = Interactions | Impressions | libfm.LibFM | Posts
 DataLike: TypeAlias = Data | Log | pd.DataFrame | str | Path
@@ -44,15 +44,19 @@ def read_data(
         reading: The options of `recgym.read_log`.
     """
     reading = {name: value for name, value in reading.items() if value is not None}
-    data = _read(source, reading)
+    columns = dict(reading.pop("columns", {}))
+    of_triples = {
+        name: columns.pop(name) for name in _TRIPLE if name in columns and triples is not None
+    }
+    data = _read(source, reading := reading | ({"columns": columns} if columns else {}))
     if triples is None and auxiliary is None:
         return data
     if not isinstance(data, Interactions):
         raise RecgymError("Triples and a second domain go with a log of clicks only, or ratings.")
     if triples is not None:
         with blame("the triples" if isinstance(triples, pd.DataFrame) else triples):
-            table = _table(triples, reading.get("encoding"), _TRIPLE)
-            data = replace(data, graph=_graph(tidy(table, {}, _TRIPLE), data.item_ids))
+            table = _table(triples, reading.get("encoding"), [*_TRIPLE, *of_triples.values()])
+            data = replace(data, graph=_graph(tidy(table, of_triples, _TRIPLE), data.item_ids))
     if auxiliary is not None:
         reading.pop("articles", None)
         data = replace(data, auxiliary=_second_domain(_read(auxiliary, reading), data))
@@ -191,8 +195,15 @@ def _graph(table: pd.DataFrame, item_ids: np.ndarray) -> np.ndarray:
     for name in _TRIPLE:
         values.refuse_where(table[name].isna(), table[name], "a name in every row")
     heads, relations, tails = (values.parse_ids(table[name]).astype("str") for name in _TRIPLE)
+    heads, tails = (
+        names.where(names.isin(item_ids), names.map(folded)) for names in (heads, tails)
+    )
     entities = pd.Index(pd.unique(np.concatenate([item_ids, heads, tails])))
-    columns = entities.get_indexer(heads), pd.factorize(relations)[0], entities.get_indexer(tails)
+    columns = (
+        entities.get_indexer(heads),
+        pd.factorize(relations.map(folded))[0],
+        entities.get_indexer(tails),
+    )
     graph = np.stack(columns, 1)
     if not (graph[:, [0, 2]] < len(item_ids)).any():
         raise RecgymError(f"no head or tail is one of the data's items, such as '{item_ids[-1]}'.")
