@@ -151,6 +151,18 @@ def test_windows_make_every_item_but_the_first_a_target_once():
     )
 
 
+def test_the_softmax_corrects_for_uneven_negatives():
+    """A model that scores items by the odds of their being drawn then sees them all as equal."""
+    events = data("fashions")
+    model, plan = build("gru4rec", events.inputs(True)), Training(loss="softmax", negatives=7)
+    batch = model.tensors(next(model.batches(events, plan, RNG(0))))
+    assert batch["log_odds"].std() > 0.1
+    torch.nn.init.zeros_(model.fields.tables["candidates"].weight)
+    model.bias.weight.data = batch["log_odds"][:, None]
+    loss = model.loss(batch | {"is_seen": torch.zeros_like(batch["is_seen"])}, plan)
+    assert loss.item() == pytest.approx(math.log(8))
+
+
 def test_the_contextual_rnn_reads_event_types_and_without_them_is_a_gru():
     model, gru = build("context-rnn", INPUTS), torch.nn.GRU(8, 8, batch_first=True)
     liked, disliked = (request([3, 8], history_ratings=[[rating] * 2]) for rating in (5.0, 1.0))

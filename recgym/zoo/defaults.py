@@ -65,7 +65,8 @@ _SEQUENCES = _table(
         "gru4rec": {"batch_size": 1024, "dropout": 0.3, "table_l2": 3e-5},
         "caser": {"window": 5, "horizontal_filters": 8, "horizon": 2},
         "nextitnet": {"dilations": (1, 4), "learning_rate": 0.005, "table_l2": 0},
-        "sasrec": {"blocks": 2, "heads": 2, "learning_rate": 0.003, "table_l2": 0},
+        "sasrec": {"blocks": 2, "heads": 2, "history": 10, "dropout": 0.25, "averaging": 0.8}
+        | {"learning_rate": 0.005, "table_l2": 1e-5, "weight_l2": 1e-5},
         "rrn": {"loss": None, "history": None, "negatives": 4, "batch_size": 16384}
         | {"embedding_size": 32, "table_l2": 1e-5},
     },

@@ -55,14 +55,21 @@ def windows(
     order = order[(stops - starts)[order] > 1]
     batch_of = np.cumsum((stops - starts - 1)[order]) // training.batch_size
     groups = np.split(order, np.flatnonzero(np.diff(batch_of)) + 1) if len(order) else []
-    for index in rng.permutation(len(groups)):
+    # A long tail would crowd the likely items out of an even sample. Only the softmax can correct
+    # for an uneven one, by taking the log odds off each item's score.
+    odds = np.sqrt(np.bincount(data.item, minlength=len(data.item_ids)) + 1.0)
+    odds = odds if training.loss == "softmax" else np.ones_like(odds)
+    drawn = 1 + rng.choice(
+        len(odds) - 1, (len(groups), training.negatives), p=odds[1:] / odds[1:].sum()
+    )
+    log_odds = np.log(odds, dtype=np.float32)
+    for index, others in zip(rng.permutation(len(groups)), drawn, strict=True):
         first, stop = starts[groups[index]], stops[groups[index]]
         rows = first[:, None] + np.arange((stop - first).max())
         batch = data.history(rows, rows < stop[:, None], model.extras)
         if "times" in model.extras:
             batch |= {"times": batch["history_times"], "gaps": batch["history_gaps"]}
-        others = rng.integers(1, len(data.item_ids), training.negatives)
-        yield batch | _negatives(data, others, data.user[first], rows)
+        yield batch | {"log_odds": log_odds} | _negatives(data, others, data.user[first], rows)
 
 
 def parallel_sessions(

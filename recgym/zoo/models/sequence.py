@@ -121,8 +121,12 @@ class SequenceModel(RankingModel):
         queries = self.dropout(look_up(queries.flatten(0, 1), places))
         keys = self.inputs.history
         targets = {keys[key]: batch[key].flatten()[places][None] for key in keys}
-        positive = (queries * self.item_vectors(targets)[0]).sum(-1) + self._item_bias(targets)[0]
-        negatives = linear(queries, self.item_vectors(batch)[0], self._item_bias(batch)[0])
+        biases = [self._item_bias(items)[0] for items in (targets, batch)]
+        if "log_odds" in batch:
+            chosen = targets["candidates"][0], batch["candidates"][0]
+            biases = [own - batch["log_odds"][ids] for own, ids in zip(biases, chosen, strict=True)]
+        positive = (queries * self.item_vectors(targets)[0]).sum(-1) + biases[0]
+        negatives = linear(queries, self.item_vectors(batch)[0], biases[1])
         is_seen = look_up(batch["is_seen"].flatten(0, 1), places).view(torch.uint8)
         # An addition passes the gradient through untouched, where masking would copy it.
         negatives = negatives.add_(is_seen.to(negatives.dtype), alpha=2 * losses.IGNORED)
