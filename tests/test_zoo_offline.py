@@ -109,6 +109,16 @@ def test_impressions_split_by_time_and_nothing_later_reaches_the_model(impressio
         assert pair[0].equal(pair[1])
 
 
+def test_requests_of_one_article_are_scored_together():
+    item = np.random.default_rng(0).integers(4, size=600)
+    rows = pd.DataFrame({"user_id": np.arange(600), "item_id": item, "clicked": item == 2})
+    log = rows.assign(time=10**9 + 600 * rows.index)
+    scores = zoo.evaluate("fm", log)
+    assert (list(scores), scores["auc"]) == (["auc", "logloss"], pytest.approx(1, abs=0.02))
+    with pytest.raises(RecgymError, match="show one each"):
+        zoo.evaluate("bpr", log)
+
+
 def test_a_model_of_impressions_recommends_unread_articles(impressions, clicks_model, tmp_path):
     rows = impressions.impressions.query("clicked == 1")
     user = rows["user_id"].iloc[-1]

@@ -37,10 +37,18 @@ class Clicks(Task):
         self.validation, self.held_out = np.arange(trained, stop), np.arange(stop, len(times))
         if not data.events.clicks[:trained].any():
             raise RecgymError("The log has no click to train on before the split.")
+        self.is_pooled = data.events.sizes.max() == 1
+        """With one article to a request there is nothing to rank, and AUC is over all rows."""
         self.offers = {"fields", "pairs", "counts", "history", "times", "graph"}
         self.offers |= {"topics", "content"} if len(data.topic_names) else set()
 
     def metrics(self, entry: Entry) -> tuple[str, ...]:
+        if self.is_pooled and not entry.is_backbone:
+            raise RecgymError(
+                f"'{entry.name}' ranks the articles of a request, and these requests show one each."
+            )
+        if self.is_pooled:
+            return "auc", "logloss"
         return *RANKING_METRICS, "logloss" if entry.is_backbone else "known"
 
     def material(self, entry: Entry) -> tuple[Inputs, Any]:
@@ -59,8 +67,9 @@ class Clicks(Task):
     def _measure(self, model: RankingModel, requests: np.ndarray, names: Sequence[str]) -> dict:
         events, scores = self.train.events, self.train.score(model, requests)
         rows = rows_of(events.offsets, requests)
+        sizes = np.array([len(rows)]) if self.is_pooled else events.sizes[requests]
         return metrics.measure(
-            metrics.rank_lists(scores, events.clicked[rows], events.sizes[requests]),
+            metrics.rank_lists(scores, events.clicked[rows], sizes),
             names,
             logloss=lambda: metrics.logloss(scores, events.clicked[rows]),
             known=lambda: float(
