@@ -22,7 +22,9 @@ class Table(nn.Module):
         self.weight = nn.Parameter(torch.randn(rows, size) * std)
 
     def forward(self, indices: Tensor) -> Tensor:
-        return look_up(self.weight, indices.long() % len(self.weight))
+        weight = self.weight
+        rows = indices.long() % weight.shape[0]
+        return look_up(weight, rows) if torch.is_grad_enabled() else torch.embedding(weight, rows)
 
 
 def look_up(rows: Tensor, indices: Tensor) -> Tensor:
@@ -172,7 +174,7 @@ class JointMLP(nn.Module):
         """(B, N), from `start`'s output and `items` (B or 1, N, item_width)."""
         hidden = self.item(items)
         if self.reader is not None:
-            is_shared = len(hidden) < len(reader_term)
+            is_shared = hidden.shape[0] < reader_term.shape[0]
             hidden = hidden + reader_term if is_shared else hidden.add_(reader_term)
         return self.rest(hidden)[..., 0]
 
@@ -198,8 +200,10 @@ def add(vectors: Sequence[Tensor]) -> Tensor:
 
 def side_by_side(parts: Sequence[Tensor], axis: int = -1) -> Tensor:
     """Concatenate tensors (B or 1, N or 1, ...), repeating each to the full B and N."""
-    full = torch.broadcast_shapes(*(part.shape[:2] for part in parts))
-    return torch.cat([part.expand(*full, *part.shape[2:]) for part in parts], axis)
+    if len(shapes := {part.shape[:2] for part in parts}) > 1:
+        full = torch.broadcast_shapes(*shapes)
+        parts = [part.expand(*full, *part.shape[2:]) for part in parts]
+    return torch.cat(list(parts), axis)
 
 
 def masked_softmax(scores: Tensor, is_real: Tensor) -> Tensor:

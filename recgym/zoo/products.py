@@ -15,12 +15,13 @@ _MIN_MULTIPLICATIONS, _MIN_IF_ODD = 2**23, 2**27
 
 def linear(values: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """As `functional.linear`."""
-    is_odd = torch.is_grad_enabled() and values.shape[:-1].numel() % 64
-    least = _MIN_IF_ODD if is_odd else _MIN_MULTIPLICATIONS
-    is_large = values.numel() * len(weight) >= least and len(weight) > 1
-    if not (is_large and _HAS_ONEDNN and values.is_cpu and values.dtype == torch.float32):
-        return functional.linear(values, weight, bias)
-    return _Linear.apply(values, weight, bias)
+    multiplications = values.numel() * weight.shape[0]
+    if multiplications >= _MIN_MULTIPLICATIONS and weight.shape[0] > 1:
+        is_odd = torch.is_grad_enabled() and values.shape[:-1].numel() % 64
+        is_able = _HAS_ONEDNN and values.is_cpu and values.dtype == torch.float32
+        if is_able and (multiplications >= _MIN_IF_ODD or not is_odd):
+            return _Linear.apply(values, weight, bias)
+    return functional.linear(values, weight, bias)
 
 
 def dot(readers: Tensor, items: Tensor, bias: Tensor | None = None) -> Tensor:
