@@ -62,14 +62,15 @@ def fit(
     on_stage("Finding each article's life and kind")
     evidence = Evidence(events, fit_traits(log, events, titles, rng), given)
     events, learned_topics = evidence.events, len(evidence.model.centroids)
-    live = find_live(events, None if is_click_only else availability(log, events), rng)
+    available = None if is_click_only else availability(log, events)
+    live = find_live(events, available, rng)
 
     on_stage("Fitting the click model")
     sample = sample_readers(events, rng)
     choices = choices_of(events, sample, live, bool(click_share), rng)
     check_choices(log, choices)
     terms = evidence.terms(choices)
-    weights = None if is_click_only else importance(log, events, choices)
+    weights = None if available is None else importance(available, events, choices)
     choice = fit_choice(terms, evidence.history, weights, settled, rng)
 
     on_stage("Fitting articles, visits and returns")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -128,6 +129,7 @@ class _ClickModel(nn.Module):
         )
         self.affinity = parameter(np.zeros(NUM_AFFINITIES))
         self.targeting = parameter(0.0)
+        self.selection = parameter(0.0)  # how much better the logged rows were than they look
         self.usual_share = torch.from_numpy(_usual_topic_shares(terms))
         self.decay = parameter(given.position_decay, "position_decay")
         self.log_extra = parameter(math.log(max(given.extra_clicks, 1e-6)), "extra_clicks")
@@ -157,6 +159,7 @@ class _ClickModel(nn.Module):
             self.log_extra,
             self.base,
             self.targeting,
+            self.selection,
         ]
         return [{"params": network, "lr": 0.008}, {"params": terms, "lr": 0.05}]
 
@@ -177,7 +180,8 @@ class _ClickModel(nn.Module):
     @torch.no_grad()
     def utilities(self) -> np.ndarray:
         chunks = torch.arange(len(self.story)).split(1 << 16)
-        return torch.cat([self.appeal(rows) + self.reader_terms(rows) for rows in chunks]).numpy()
+        parts = [self.appeal(rows) + self.reader_terms(rows) for rows in chunks]
+        return (torch.cat(parts) + self.selection).numpy()
 
     @torch.no_grad()
     def level(self) -> float:
@@ -217,6 +221,19 @@ def _usual_topic_shares(terms: Terms) -> np.ndarray:
     return (shares - shares.mean()).to_numpy(np.float32)
 
 
+def _reweigh(model: _ClickModel, importance: Tensor, clicks: Tensor, gradient: Tensor) -> Tensor:
+    """The gradient, expected less actual clicks by row, had each row been picked at random.
+
+    Such a row lacks whatever the old policy knew of its picks, but it still had them to compete with.
+    """
+    expected = gradient + clicks
+    if model.given_click:  # the level is free, so only the total can tell
+        lack = (importance @ clicks) / (importance @ expected)
+    else:
+        lack = (-model.selection.detach()).exp()
+    return importance * (lack * expected - clicks)
+
+
 @one_torch_thread()
 def fit_choice(
     terms: Terms,
@@ -247,7 +264,9 @@ def fit_choice(
         utility = appeal + model.reader_terms(rows) + model.log_attention(rows) + taste[rows]
         utility = utility + model.targeting * model.usual_share[rows]
         if importance is not None:
-            utility.register_hook(torch.from_numpy(importance[rows.numpy()]).mul)
+            weights = torch.from_numpy(importance[rows.numpy()])
+            utility.register_hook(partial(_reweigh, model, weights, clicked[rows] / len(batch)))
+            utility = utility + (0 if model.given_click else model.selection)
         fit = log_likelihood(utility, request, clicked[rows], model.log_extra, model.given_click)
         loss = -fit.mean() - model.log_prior() / len(sizes)
         if model.given_click:
@@ -261,9 +280,8 @@ def fit_choice(
         schedule.step()
         model.constrain()
 
+    _, inference = fit_taste(terms, model.utilities(), model.learned(), {**spreads, **settled})
     learned = model.learned() | spreads
-    laws = Parameters.parse({**learned, **settled}, "the fitted world").to_laws()
-    inference = terms.infer_taste(laws, model.utilities(), model.given_click)
     if model.given_click:  # `Evidence.appeal` takes this level out
         learned["base_utility"] = model.base.item() + model.level()
     weights = model.affinity.detach().numpy() / model.affinity_scale

@@ -17,7 +17,7 @@ def availability(log: Log, events: Events) -> np.ndarray | None:
     """
     if "propensity" not in log.impressions:
         return None
-    inverse = 1 / log.impressions["propensity"].to_numpy(np.float32)
+    inverse = 1 / log.impressions["propensity"].to_numpy(np.float32).clip(min=1e-9)
     below = (np.repeat(events.sizes.astype("f4"), events.sizes) - events.position).clip(min=0)
     # Truncated importance sampling (Ionides 2008), for an hour's worth of rows.
     rows_per_hour = len(inverse) * 3600 / np.ptp(events.time)
@@ -25,15 +25,8 @@ def availability(log: Log, events: Events) -> np.ndarray | None:
     return np.minimum(inverse, np.float32(cap)) + below * (events.position > 0)
 
 
-def importance(log: Log, events: Events, choices: Choices) -> np.ndarray | None:
-    """Weights that make each position's rows look like a random pick from the candidates."""
-    if "propensity" not in log.impressions:
-        return None
-    rows, position = rows_of(events.offsets, choices.queries.requests), choices.position
-    weights = 1 / log.impressions["propensity"].to_numpy()[rows].clip(min=1e-6)
-
-    def mean_at_position() -> np.ndarray:
-        return np.bincount(position, weights)[position] / np.bincount(position)[position]
-
-    weights = np.minimum(weights, MAX_IMPORTANCE * mean_at_position())
-    return (weights / mean_at_position()).astype(np.float32)
+def importance(available: np.ndarray, events: Events, choices: Choices) -> np.ndarray:
+    """(rows,) weights, averaging 1, that make the rows look like random picks of candidates."""
+    weights = available[rows_of(events.offsets, choices.queries.requests)]
+    weights = np.minimum(weights, MAX_IMPORTANCE * weights.mean())
+    return (weights / weights.mean()).astype(np.float32)
