@@ -216,6 +216,8 @@ def test_a_seed_fixes_the_fit():
         (thin_log(hours=0.5), {}, "less than an hour"),
         (thin_log(), {"assume": {"chrun": 0.1}}, "Did you mean 'churn'"),
         (thin_log(), {"assume": {"click_share": 0.1}}, "only if, the log kept only"),
+        (thin_log(), {"assume": {"bounce_aversion": 2}}, "no effect, since .* no 'read_time'"),
+        (thin_log(), {"assume": {"leave_after_skip": 0}}, "visits never end"),
         (thin_log(), {"seed": -1}, "seed"),
     ],
 )

@@ -147,7 +147,7 @@ def test_anonymous_requests_do_not_pass_for_readers_who_left(demo_table, fitted)
 
 
 def test_an_anonymous_copy_holds_no_ids_and_runs_alike(demo_table, tmp_path):
-    table = demo_table[demo_table["time"] < "2026-01-08"]
+    table = demo_table[demo_table["time"] < "2026-01-11"]
     world = recgym.fit(table.assign(user_id="reader-" + table["user_id"].astype(str)))
     world.save(tmp_path / "full")
     world.save(tmp_path / "shared", anonymous=True)
@@ -158,6 +158,9 @@ def test_an_anonymous_copy_holds_no_ids_and_runs_alike(demo_table, tmp_path):
         )
     copy = recgym.load_simulator(tmp_path / "shared")
     assert copy.events is None
+    # Together these would tell who clicked what.
+    assert world.timeline.traits.any()
+    assert not copy.timeline.traits.size + copy.population["affinity"].any()
     assert "no reader ids" in copy.about_readers
     assert np.mean(copy.population["clicks"] == world.population["clicks"]) < 0.2
     assert copy.simulate_log(duration="2d")["clicked"].mean() == pytest.approx(

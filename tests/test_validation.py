@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import recgym
 from recgym import RecgymError
 from recgym.cli import app
+from recgym.config import DAY
 from recgym.experiments.validation.held_out import Window
 from recgym.experiments.validation.report import MEANINGS
 from recgym.ranks import mean_group_auc
@@ -91,11 +92,37 @@ def test_the_simulation_does_not_follow_the_real_readers(validated, fitted, demo
     assert np.mean(first.reindex(second.index) == second) > 0.98
 
 
-def test_the_floor_is_a_week_earlier_where_the_log_reaches_back():
-    day, window = 86400, Window(100 * 86400, 102.5 * 86400)
-    assert window.earlier(90 * day) == (93 * day, 95.5 * day)
-    assert window.earlier(96 * day) == (97 * day, 99.5 * day)
-    assert window.earlier(99 * day) is None
+def test_the_floor_is_a_week_earlier_where_those_days_were_logged():
+    def earlier(*stretches):
+        days = np.concatenate([np.arange(first, last, 0.01) for first, last in stretches])
+        window = Window(100 * DAY, 102.5 * DAY).earlier(days * DAY)
+        return window and (window.start / DAY, window.end / DAY)
+
+    assert earlier((90, 103)) == (93, 95.5)
+    assert earlier((96, 103)) == earlier((90, 94), (96, 103)) == (97, 99.5)
+    assert earlier((99, 103)) is earlier((90, 94), (100, 103)) is None
+
+
+@pytest.mark.parametrize("clicks_alone", [False, True])
+def test_days_that_follow_a_long_gap_have_no_floor(demo_table, quick_fit, clicks_alone):
+    table = demo_table[
+        (demo_table["time"] < "2026-01-08") & (demo_table["clicked"] >= clicks_alone)
+    ]
+    later = table[table["time"] >= "2026-01-07"]
+    world = recgym.fit(table.drop(later.index))
+    fidelity = recgym.validate(world, later.assign(time=later["time"] + pd.Timedelta(days=30)))
+    assert fidelity["start"].startswith("2026-02-06")
+    assert fidelity["visit_length_tv"] is not None
+    assert fidelity["visit_length_tv_floor"] is None
+    assert not any("floor 0" in sentence for sentence in world.verdict)
+
+
+def test_the_logged_policy_shows_slates_of_the_logs_size(quick_fit):
+    site = recgym.load_simulator({"extends": "demo", "parameters": {"logged_slate_size": 3}})
+    log = recgym.read_log(site.simulate_log(readers=1000, duration="4d"))
+    fidelity = recgym.validate(recgym.fit(log.before("2026-01-08")), log)
+    assert fidelity["ctr_error"] < 0.15
+    assert fidelity["volume_error"] < 0.15
 
 
 def test_a_thin_log_is_validated_as_far_as_it_goes(quick_fit, tmp_path):

@@ -29,7 +29,7 @@ def train(
 
 
 def run(
-    scenario: Annotated[str, Argument(help="quickstart, backbones, or a YAML file.")],
+    scenario: Annotated[str, Argument(help="quickstart, backbones, zoo, or a YAML file.")],
     out: Out,
     log: Annotated[
         Path | None, Option(help=f"Fit a world to this, and run there. {LOG_HELP}")

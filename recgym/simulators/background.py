@@ -12,10 +12,9 @@ from recgym.features.columns import ARTICLE_WIDTH, PAIR_WIDTH, Observations, all
 from recgym.simulators import engine
 from recgym.simulators.engine import Crowd, Slates
 from recgym.simulators.news import News, Timeline, make_lottery, refresh_stories
-from recgym.simulators.parameters import REFERENCE_SLATE_SIZE
+from recgym.simulators.parameters import REFERENCE_CANDIDATES
 from recgym.simulators.randomness import derive, uniform
 
-REFERENCE_CANDIDATES = 50
 _BACKGROUND_KEY = -1  # no seed folds to the same readers
 _POLICY_NOISE = -100
 
@@ -50,7 +49,7 @@ def simulate_background(
         timeline.born,
         allocate(1, REFERENCE_CANDIDATES),
         np.zeros(REFERENCE_CANDIDATES),
-        engine.new_slates(1, REFERENCE_SLATE_SIZE),
+        engine.new_slates(1, laws["logged_slate_size"][0]),
     )
     return Background(timeline, tally, {REFERENCE_CANDIDATES: news})
 

@@ -12,6 +12,7 @@ from recgym.features.columns import COLUMNS, PAIR_WIDTH
 VISIT_DEPTHS, VISIT_REQUESTS = 12, 20  # a visit's clicks and requests are told apart up to these
 ABSENCE_HOURS = (0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 9, 12, 16, 20, 22, 23, 25, 26, 28, 36, 44, 52, 72)
 """Where each step of `return_shape` begins. They are finest around a day, when habits recur."""
+REFERENCE_SLATE_SIZE, REFERENCE_CANDIDATES = 10, 50
 FATIGUE_TERMS = ("times_seen", "seen_this_visit", "already_read", "topic_recently_shown")
 """The pair features that enter the utility, each with the parameter of its name as its weight."""
 AVERSIONS = ("disappointment", "bounce_aversion", "monotony_aversion")
@@ -21,10 +22,11 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 Utility = Annotated[float, Field(ge=-20, le=20)]
 Rate = Annotated[float, Field(gt=0)]
 Aversion = Annotated[float, Field(ge=0, le=20)]
+_OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Hazards = Annotated[
     tuple[Probability, ...],
     Field(min_length=1, max_length=VISIT_DEPTHS),
-    BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value]),
+    _OneOrMore,
 ]
 """By the visit's clicks so far, from 0. The last value holds for any more."""
 
@@ -80,7 +82,7 @@ class Parameters(Config):
     leave_after_skip: Hazards = _about(
         (0.15,), "Chance that a visit ends after a request with none, by its clicks so far."
     )
-    restlessness: tuple[Rate, ...] = _about(
+    restlessness: Annotated[tuple[Rate, ...], _OneOrMore] = _about(
         (1.0,),
         "Factor on those chances, by the visit's requests so far.",
         min_length=1,
@@ -111,6 +113,12 @@ class Parameters(Config):
     monotony_aversion: Aversion = _about(0.0, "The same, per unit of the feed's monotony.")
     logged_policy: dict[str, Utility] = _about(
         {}, "The logged policy's weight on each feature; it ranks by their sum plus Gumbel noise."
+    )
+    logged_slate_size: int = _about(
+        REFERENCE_SLATE_SIZE,
+        "Articles that the logged policy shows at a time.",
+        ge=1,
+        le=REFERENCE_CANDIDATES,
     )
     background_readers: int = _about(
         1000, "Readers whose traffic under the logged policy feeds the counters.", ge=1, le=100_000
@@ -163,7 +171,6 @@ TABLES = {
 """The parts of a world that are not single settings."""
 
 MAX_SLATE_SIZE = 100
-REFERENCE_SLATE_SIZE = 10
 LAWS = np.dtype(
     [
         ("base_utility", "f8"),
@@ -178,6 +185,7 @@ LAWS = np.dtype(
         ("read_time", "f8"),
         ("read_time_spread", "f8"),
         ("return_shape", "f8", len(ABSENCE_HOURS)),
+        ("logged_slate_size", "i8"),
         ("today", "f8"),  # when the population's tastes are their own; the world sets it
         ("position_weights", "f8", MAX_SLATE_SIZE + 1),
         ("leave", "f8", (2, VISIT_DEPTHS)),  # (the request had a click, the visit's clicks)

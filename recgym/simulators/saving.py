@@ -43,6 +43,19 @@ def anonymise(world: Simulator) -> Simulator:
     rng = np.random.default_rng(0)
     population = world.population.copy()
     population["reader"] = -1
+    # An article's traits move with each reader who clicks it, so beside the affinities they would
+    # give the clicks away. Only their mean in each topic is kept, as part of the taste.
+    timeline, dimensions = world.timeline, world.timeline.traits.shape[1]
+    topic = timeline.topic[timeline.article]
+    for own in np.unique(topic[topic > 0]):
+        uses = np.bincount(timeline.version[topic == own], minlength=len(timeline.traits))
+        population["taste"][:, own] += population["affinity"][:, :dimensions] @ (
+            uses @ timeline.traits / uses.sum()
+        )
+    population["affinity"] = 0
+    timeline = replace(
+        timeline, version=np.zeros_like(timeline.version), traits=timeline.traits[:1, :0]
+    )
     population["away"] = DAY * rng.exponential(np.minimum(1 / population["return_rate"], 7))
     # Made-up records, of about the same size, that reflect the taste as the real ones did.
     shares = population["topic_shown"].sum(axis=0) / max(population["shown"].sum(), 1)
@@ -57,7 +70,7 @@ def anonymise(world: Simulator) -> Simulator:
     model = replace(
         model, reader_vectors=model.reader_vectors[:0], title_vectors=model.title_vectors[:0]
     )
-    return replace(world, population=population, trait_model=model, events=None)
+    return replace(world, timeline=timeline, population=population, trait_model=model, events=None)
 
 
 def save_simulator(world: Simulator, folder: Path) -> None:
@@ -143,7 +156,7 @@ def _is_sound(world: Simulator) -> bool:
         and _within(timeline.version, len(timeline.traits))
         and timeline.traits.ndim == 2
         and timeline.traits.shape[1] <= MAX_TRAITS
-        and np.isfinite(timeline.exposure.sum())
+        and np.isfinite(timeline.exposure.max())
         and timeline.exposure.min() > 0
         and all(np.isfinite(column).all() for column in numbers)
         and population["return_rate"].min() > 0

@@ -42,6 +42,7 @@ class Site:
         seed: int,
         threads: int | None = None,
     ) -> None:
+        assert start >= world.start
         background = world.background(end)
         self.timeline, self.end, self.threads = background.timeline, end, threads
         arrivals = _draw_arrivals(world, readers, start, end, seed)

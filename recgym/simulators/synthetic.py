@@ -87,6 +87,8 @@ class WorldRecipe(Config):
             self.timeline + self.articles.lifetime
         ) / TICK > _MAX_ROWS:
             raise ValueError(f"the timeline has more than {_MAX_ROWS:,} (article, tick) pairs")
+        if self.log > self.timeline:
+            raise ValueError("log is the first part of the timeline, and cannot be longer")
         if live < 20:
             raise ValueError("articles.per_day and articles.lifetime leave under 20 articles live")
         if min(self.articles.topics.values()) <= 0:
@@ -157,7 +159,9 @@ def _make_timeline(recipe: WorldRecipe, shares: np.ndarray, rng: np.random.Gener
         appeal += bursts.lure * 0.5 ** (
             (tick * TICK - event[article]).clip(min=0) / bursts.half_life
         )
-    exposure = np.exp(prominence[article]) * (0.5 ** (age / half_life[article]) + 0.01)
+    exposure = np.exp(prominence[article].clip(-30, 30)) * (
+        0.5 ** (age / half_life[article]) + 0.01
+    )
     rows = arrange(tick, exposure, rng.random(len(tick)))
     return Timeline.of(
         first_tick,

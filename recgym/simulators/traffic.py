@@ -11,8 +11,8 @@ from recgym.compiled import kernel
 from recgym.features.columns import Observations, allocate
 from recgym.features.events import Events, offsets_of, to_datetimes
 from recgym.simulators import engine
-from recgym.simulators.background import REFERENCE_CANDIDATES, logged_preference, logged_scores
-from recgym.simulators.parameters import REFERENCE_SLATE_SIZE
+from recgym.simulators.background import logged_preference, logged_scores
+from recgym.simulators.parameters import REFERENCE_CANDIDATES
 from recgym.simulators.randomness import derive, seed_key
 from recgym.simulators.site import Site
 
@@ -69,10 +69,11 @@ def record_traffic(world: Simulator, readers: int, start: float, end: float, see
         end=end,
         seed=seed,
     )
+    slate_size = world.parameters.logged_slate_size
     weights, odds = site.crowd.laws["logged_policy"][0], np.empty(REFERENCE_CANDIDATES)
     observed, blank = (
         allocate(_BATCH_SIZE, REFERENCE_CANDIDATES),
-        np.zeros((0, REFERENCE_SLATE_SIZE)),
+        np.zeros((0, slate_size)),
     )
     batches: list[tuple[np.ndarray, ...]] = [
         (np.zeros(0), site.waiting[:0], blank, *engine.new_slates(*blank.shape))
@@ -82,7 +83,7 @@ def record_traffic(world: Simulator, readers: int, start: float, end: float, see
         times, scores = site.request_times(), np.empty((len(waiting), REFERENCE_CANDIDATES))
         key = derive(seed_key(seed), -len(batches))
         score_like_the_log(weights, observed.article, observed.pair, key, scores)
-        slates = engine.new_slates(len(waiting), REFERENCE_SLATE_SIZE)
+        slates = engine.new_slates(len(waiting), slate_size)
         site.serve(scores, True, slates)
         propensity = np.empty(slates.places.shape)
         _fill_propensities(weights, observed, slates.places, odds, propensity)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from recgym.simulators.world import Simulator
 
+_IF_ONLY_CLICKED = (
+    "It cannot say what CTR a policy will get, only how policies compare: the share of requests "
+    "with a click is assumed, and a higher one narrows every difference. Such a log also says "
+    "little of how articles compare that were seldom shown side by side."
+)
 _IF_ASSUMED = {
-    "base_utility": (
-        "It cannot say what CTR a policy will get, only how policies compare: the share of "
-        "requests with a click is assumed, and a higher one narrows every difference. Such a log "
-        "also says little of how articles compare that were seldom shown side by side."
-    ),
     "candidates": (
         "It cannot say how much worse than the old policy a careless one would be: with no "
         "propensities, the candidates are assumed to be what the old policy showed."
@@ -38,11 +38,12 @@ def state_verdict(world: "Simulator") -> list[str]:
         "It has not been checked against later days. Run `recgym validate` before you trust it."
     )
     sentences = [*(world.findings or [unchecked])]
+    sentences += [_IF_ONLY_CLICKED] if world.parameters.click_share else []
     sentences += [_IF_ASSUMED[name] for name in _IF_ASSUMED if name not in world.fitted]
     if unknown := [_LONG_RUN[name] for name in _LONG_RUN if name not in world.fitted]:
         sentences.append(
             f"It cannot say whether {' or '.join(unknown)} drives readers away: the log could not "
-            "tell, so that is assumed."
+            "tell, and unless you assume otherwise the world has no such effect."
         )
     sentences.append(
         "It cannot speak for articles that the site never showed, or for a new layout."

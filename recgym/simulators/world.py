@@ -99,7 +99,7 @@ class Simulator:
             return "It is synthetic, and holds nothing about real readers."
         if self.events is None:
             return (
-                "It holds no reader ids and no histories: only a rate of return and a taste, drawn "
+                "It holds no reader ids and no histories: only habits and a taste in topics, drawn "
                 f"at random around each of {len(self.population):,} real readers' own."
             )
         return (

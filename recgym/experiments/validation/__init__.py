@@ -91,7 +91,7 @@ def check_validation(simulator: SimulatorLike, out: str | Path | None) -> Simula
     if world.events is None:
         raise RecgymError(
             f"'{world.name}' was saved without its log, which validation needs. Validate the full "
-            "world, and then save the anonymous copy: it keeps the findings."
+            "world. A copy keeps the findings: load_simulator(FULL).save(COPY, anonymous=True)."
         )
     if out is not None:
         check_folder(Path(out).expanduser(), _FILES)

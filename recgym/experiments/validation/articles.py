@@ -30,24 +30,23 @@ def check_articles(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]
     tick = (time // TICK - timeline.first_tick).astype(int).clip(0, len(timeline.offsets) - 2)
     rows = rng.integers(timeline.offsets[tick], timeline.offsets[tick + 1])
     clicks[BASELINE] = pd.DataFrame({"time": time, "article": timeline.article[rows]})
-    if earlier := window.earlier(events.time[0]):
+    if earlier := window.earlier(events.time):
         clicks[EARLIER] = real[earlier.holds(real["time"])]
     ages = {
         source: ((rows["time"] - events.born[rows["article"]]) / HOUR).to_numpy()
         for source, rows in clicks.items()
     }
     # A larger sample reaches further into the tail, so all are cut to one size.
-    size = min(
-        len(rows) for rows in clicks.values() if len(rows) >= MIN_CASES or rows is clicks[REAL]
-    )
-    articles = {
-        source: rng.permutation(rows["article"].to_numpy())[:size]
-        for source, rows in clicks.items()
+    enough = {source: rows for source, rows in clicks.items() if len(rows) >= MIN_CASES}
+    size = min(map(len, enough.values()))
+    ranks = {
+        source: _ranks(rng.choice(rows["article"], size, replace=False))
+        for source, rows in enough.items()
     }
     return {
         "article_age_ks": compare(ages, kolmogorov_smirnov, cumulative, "clicks"),
         "popularity_ks": compare(
-            {source: _ranks(articles[source]) for source in articles},
+            ranks,
             kolmogorov_smirnov,
             cumulative,
             "clicks",

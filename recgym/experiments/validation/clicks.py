@@ -35,7 +35,7 @@ class _Scored(NamedTuple):
 
 def check_clicks(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
     world, events = days.world, days.events
-    earlier = days.window.earlier(events.time[0])
+    earlier = days.window.earlier(events.time)
     given_click = world.parameters.click_share is not None
     choices = choices_of(events, sample_readers(events, rng), days.timeline, given_click, rng)
     rows = _Scored(

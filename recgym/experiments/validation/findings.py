@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from recgym.experiments.validation.figures import Figure
 from recgym.experiments.validation.held_out import HeldOut
 
@@ -17,6 +19,12 @@ _QUESTIONS = {
     "popularity_ks": (0.05, "how far clicks gather on a few articles"),
     "reader_auc": (0.1, "what a single reader's days look like"),
 }
+_OPENINGS = {
+    "can": "It can say",
+    "cannot": "It cannot be relied on to say",
+    "doubtful": "It has not been shown that it can say",
+    "unchecked": "The log did not allow a check of whether it can say",
+}
 
 
 def state_findings(figures: dict[str, Figure], days: HeldOut) -> list[str]:
@@ -29,23 +37,24 @@ def state_findings(figures: dict[str, Figure], days: HeldOut) -> list[str]:
             f"It {verb} tell which article a reader will click better than a trending list does: "
             f"AUC {auc.value:.3f} against {auc.baseline:.3f}{among}."
         )
-    answers: dict[str, list[str]] = {"can": [], "cannot": [], "unchecked": []}
+    answers: dict[str, list[str]] = {opening: [] for opening in _OPENINGS}
     for name, (slack, question) in _QUESTIONS.items():
         figure = figures[name]
-        if name == "ctr_error" and "base_utility" not in days.world.fitted:
+        if name == "ctr_error" and days.world.parameters.click_share:
             continue  # every counted request has a click, so this only reflects the slates' sizes
-        perfect = 0.5 if name == "reader_auc" else 0.0
-        floor = perfect if math.isnan(figure.floor) else max(perfect, figure.floor)
         if math.isnan(figure.value):
             answers["unchecked"].append(question)
-        else:
-            answer = "can" if figure.value <= floor + slack else "cannot"
-            answers[answer].append(f"{question} ({name} {figure.value:.3f}, floor {floor:.3f})")
-    openings = {
-        "can": "It can say, about as well as earlier real days do,",
-        "cannot": "It cannot be relied on to say",
-        "unchecked": "The log was too thin to check whether it can say",
-    }
+            continue
+        floor = (
+            "no earlier days for a floor"
+            if math.isnan(figure.floor)
+            else f"floor {figure.floor:.3f}"
+        )
+        # With no floor, a figure that is close to perfect still passes, but one that is not may
+        # owe it to chance.
+        is_close = figure.value <= np.fmax(0.5 * (name == "reader_auc"), figure.floor) + slack
+        answer = "can" if is_close else "doubtful" if math.isnan(figure.floor) else "cannot"
+        answers[answer].append(f"{question} ({name} {figure.value:.3f}, {floor})")
     return sentences + [
-        f"{openings[key]} {'; '.join(answers[key])}." for key in answers if answers[key]
+        f"{_OPENINGS[key]} {'; '.join(answers[key])}." for key in answers if answers[key]
     ]

@@ -70,7 +70,7 @@ def check_habits(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
 
     # A reader whose record has stopped would pass for one who stays away.
     simulated = simulated[~simulated["reader"].isin(real.loc[real["until"] < window.end, "reader"])]
-    earlier = window.earlier(real["time"].min())
+    earlier = window.earlier(real["time"].to_numpy())
     sources = {REAL: (real, window), SIMULATED: (simulated, window)}
     sources[BASELINE] = _constant_hazard(real, window, rng), window
     if earlier:

@@ -36,14 +36,23 @@ class Window(NamedTuple):
     def holds(self, times: np.ndarray) -> np.ndarray:
         return (self.start <= times) & (times < self.end)
 
-    def earlier(self, first_logged: float) -> "Window | None":
-        """The same weekdays a week before; or else the same hours on the latest days before."""
-        whole_days = np.ceil((self.end - self.start) / DAY) * DAY
-        for shift in (WEEK, whole_days):
-            # The first hours of a log may be missing, as long as most of the window is there.
-            if self.start - shift >= first_logged - 0.1 * (self.end - self.start):
-                return Window(self.start - shift, self.end - shift)
+    def earlier(self, logged: np.ndarray) -> "Window | None":
+        """The same weekdays a week before; or else the same hours on the latest days before.
+
+        They must hold no silence among the `logged` times that these days could not have had.
+        """
+        length = self.end - self.start
+        for shift in (WEEK, np.ceil(length / DAY) * DAY):
+            window = Window(self.start - shift, self.end - shift)
+            if window._silence(logged) <= min(
+                max(0.1 * length, 2 * self._silence(logged)), length / 2
+            ):
+                return window
         return None
+
+    def _silence(self, times: np.ndarray) -> float:
+        inside = np.sort(times[self.holds(times)])
+        return float(np.diff(inside, prepend=self.start, append=self.end).max())
 
     def __str__(self) -> str:
         return f"{format_time(self.start, 'm')} to {format_time(self.end, 'm')}"
@@ -68,6 +77,9 @@ class HeldOut:
         rows = None if weights is None else weights[: len(known.article)]
         self.timeline = appraise(
             find_live(known, rows, rng), self.evidence, world.appeal_network, rng
+        )
+        self.window = self.window._replace(
+            start=max(self.window.start, self.timeline.first_tick * TICK)
         )
         # A day's lead fills the counters.
         first_tick = max(self.timeline.first_tick, int((self.window.start - DAY) // TICK))

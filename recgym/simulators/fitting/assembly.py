@@ -14,7 +14,7 @@ from recgym.logs import Log, LogLike, read_log
 from recgym.simulators.evidence import Evidence
 from recgym.simulators.fitting.articles import appraise, fit_read_times
 from recgym.simulators.fitting.calibration import calibrate
-from recgym.simulators.fitting.checks import check_choices, check_fittable, settle
+from recgym.simulators.fitting.checks import check_choices, check_effects, check_fittable, settle
 from recgym.simulators.fitting.choice import fit_choice
 from recgym.simulators.fitting.exposure import find_live
 from recgym.simulators.fitting.habits import fit_habits, uses_reads
@@ -26,7 +26,7 @@ from recgym.simulators.fitting.returns import Habits
 from recgym.simulators.fitting.sampling import choices_of, sample_readers
 from recgym.simulators.fitting.traits import fit_traits
 from recgym.simulators.fitting.visits import is_anonymous, lacks_single_clicks
-from recgym.simulators.parameters import Parameters
+from recgym.simulators.parameters import REFERENCE_CANDIDATES, Parameters
 from recgym.simulators.world import Simulator
 
 _BACKGROUND_VISITS = (400, 3000)  # per day: the least and the most
@@ -62,6 +62,7 @@ def fit(
     on_stage("Finding each article's life and kind")
     evidence = Evidence(events, fit_traits(log, events, titles, rng), given)
     events, learned_topics = evidence.events, len(evidence.model.centroids)
+    check_effects(log, events, assume)
     available = None if is_click_only else availability(log, events)
     live = find_live(events, available, rng)
 
@@ -82,6 +83,8 @@ def fit(
     learned = choice.learned | habits.learned | fit_read_times(events)
     if not is_click_only:
         learned["logged_policy"] = clone_logged_policy(events, timeline, rng)
+    if not click_share:  # which is assumed for slates of the usual size
+        learned["logged_slate_size"] = min(round(events.sizes.mean()), REFERENCE_CANDIDATES)
     background = _background_readers(habits, len(events.user_ids) / len(sample))
     parameters = Parameters.parse(background | learned | settled, "the fitted world")
     tables = {

@@ -11,6 +11,7 @@ from recgym.logs import Log
 from recgym.simulators.evidence import Choices
 
 MIN_CLICKS = 20
+_LEAST_LEAVING = 0.01
 # No real feed is clicked this often: such a log has had its other requests removed.
 _SHARE_OF_A_FILTERED_LOG = 0.98
 _FOR_CLICKED_REQUESTS = {"click_share": 0.3}
@@ -52,6 +53,23 @@ def check_choices(log: Log, choices: Choices) -> None:
         )
 
 
+def check_effects(log: Log, events: Events, assume: dict[str, Any]) -> None:
+    """Refuse an assumption that has nothing to act on, which would look harmless."""
+    needs = {
+        "read_time": (events.read_time, ["bounce_aversion"]),
+        "topic": (
+            events.topic,
+            ["taste_spread", "taste_turnover", "topic_recently_shown", "monotony_aversion"],
+        ),
+    }
+    for column, (values, names) in needs.items():
+        for name in names:
+            if assume.get(name) and not values.any():
+                raise RecgymError(
+                    f"assume: {name} would have no effect, since {log.name} has no '{column}'."
+                )
+
+
 def _share_within_a_second(events: Events) -> float:
     order = np.argsort(events.reader, kind="stable")
     is_same_reader = np.diff(events.reader[order]) == 0
@@ -76,6 +94,11 @@ def settle(log: Log, events: Events, assume: dict[str, Any]) -> tuple[dict[str, 
             "position, and that the old policy picked at random among the candidates."
         )
     settled = needed | assume
+    for name in assume.keys() & {"leave_after_click", "leave_after_skip", "restlessness"}:
+        if assume[name][-1] < _LEAST_LEAVING:
+            raise RecgymError(
+                f"assume: {name} must end at {_LEAST_LEAVING} or more, or visits never end."
+            )
     kinds = {
         "click_share": "kept only requests with a click",
         "exposure_exponent": "has clicks alone",

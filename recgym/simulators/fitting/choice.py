@@ -224,7 +224,7 @@ def _usual_topic_shares(terms: Terms) -> np.ndarray:
 def _reweigh(model: _ClickModel, importance: Tensor, clicks: Tensor, gradient: Tensor) -> Tensor:
     """The gradient, expected less actual clicks by row, had each row been picked at random.
 
-    Such a row lacks whatever the old policy knew of its picks, but it still had them to compete with.
+    Such a row lacks whatever the old policy knew of its picks, but it still competed with them.
     """
     expected = gradient + clicks
     if model.given_click:  # the level is free, so only the total can tell

@@ -6,10 +6,9 @@ from recgym.compiled import kernel
 from recgym.features.articles import TICK
 from recgym.features.events import Events, offsets_of
 from recgym.features.replay import Queries
-from recgym.simulators.background import REFERENCE_CANDIDATES
 from recgym.simulators.evidence import Choices
 from recgym.simulators.news import News, Timeline, draw_candidates, offer_chances
-from recgym.simulators.parameters import REFERENCE_SLATE_SIZE
+from recgym.simulators.parameters import REFERENCE_CANDIDATES, REFERENCE_SLATE_SIZE
 from recgym.simulators.randomness import derive
 
 

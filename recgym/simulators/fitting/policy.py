@@ -8,10 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from recgym.features.articles import TICK
 from recgym.features.events import Events, offsets_of
 from recgym.features.replay import Queries, replay, shown_in
-from recgym.simulators.background import REFERENCE_CANDIDATES
 from recgym.simulators.fitting.offers import draw_offers
 from recgym.simulators.news import Timeline
-from recgym.simulators.parameters import LOGGED_POLICY_COLUMNS
+from recgym.simulators.parameters import LOGGED_POLICY_COLUMNS, REFERENCE_CANDIDATES
 
 MAX_REQUESTS = 5000
 
