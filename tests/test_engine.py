@@ -9,7 +9,7 @@ from helpers import SMALL_WORLD
 import recgym
 from recgym.config import DAY
 from recgym.simulators import choice, engine, news, visits
-from recgym.simulators.fitting.choice import log_likelihood
+from recgym.simulators.fitting.click_model import log_likelihood
 from recgym.simulators.parameters import Parameters
 
 WEIGHTS = np.array([0.9, 0.0, 0.3, 0.05])

@@ -9,6 +9,7 @@ import recgym
 from recgym.agents.drn import DRNSettings
 from recgym.experiments.metrics import METRICS
 from recgym.experiments.scenario import Scenario, load_scenario
+from recgym.experiments.validation.report import MEANINGS
 
 ROOT = Path(__file__).parents[1]
 LAYERS = ["logs", "features", "simulators", "envs", "zoo", "agents", "experiments"]
@@ -48,9 +49,7 @@ def test_the_python_in_the_docs_runs(page, demo, tmp_path, monkeypatch):
 
 
 def test_the_yaml_in_the_docs_is_valid():
-    (scenario,), (world,) = (
-        blocks(f"docs/{name}.md", "yaml") for name in ("scenarios", "simulator")
-    )
+    (scenario,), (world,) = (blocks(f"docs/{name}.md", "yaml") for name in ("scenarios", "worlds"))
     assert load_scenario(yaml.safe_load(scenario), {})[1][-1].minor_update == 600
     assert recgym.load_simulator(yaml.safe_load(world)).parameters.churn == 0.01
 
@@ -58,6 +57,7 @@ def test_the_yaml_in_the_docs_is_valid():
 def test_the_docs_name_every_setting_and_metric():
     pages = {
         "docs/agents.md": DRNSettings.model_fields.keys() - {"name", "type"},
+        "docs/validation.md": MEANINGS,
         "docs/scenarios.md": [*Scenario.model_fields, *METRICS],
     }
     for page, names in pages.items():
