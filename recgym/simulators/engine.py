@@ -64,6 +64,7 @@ SCRATCH = np.dtype(
         ("weights", "f8", MAX_SLATE_SIZE),
         ("visit", "i8"),
         ("depth", "f8"),
+        ("fetched", "f8"),  # never read; it keeps the loads that warm the cache
         ("taste", "f4", NUM_TOPICS),
         ("topics", "i4", MAX_SLATE_SIZE),
         ("pair", "f4", PAIR_WIDTH),
@@ -279,6 +280,12 @@ def respond(
     places, articles, clicked = slates.places[row], slates.articles[row], slates.clicked[row]
     weights, topics = scratch.weights[: len(places)], scratch.topics[: len(places)]
     drawn, read_time = crowd.drawn[row], slates.read_time[row]
+    # A short loop first, so that the cache misses of all the articles overlap.
+    fetched = np.float32(0)
+    for place in places:
+        shown = np.uint32(drawn[max(place, 0)])
+        fetched += news.stories[shown].appeal + news.backstories[shown].late_appeal
+    scratch.fetched = fetched
     set_mood(crowd, reader, scratch)
     for position, place in enumerate(places):
         if place < 0:
