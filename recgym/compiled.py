@@ -20,7 +20,9 @@ MIN_ROWS_PER_THREAD = 128  # with fewer, waking a thread costs more than it save
 def _cache_folder() -> str:
     # Numba checks only a kernel's own file for changes, and not the files of those it calls.
     package = Path(__file__).parent
-    sources = sorted([*package.glob("features/*.py"), *package.glob("simulators/*.py")])
+    sources = sorted(
+        [Path(__file__), *package.glob("features/*.py"), *package.glob("simulators/*.py")]
+    )
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
     return str(Path(numba.config.CACHE_DIR or platformdirs.user_cache_dir("recgym"), digest[:16]))
 
@@ -29,11 +31,14 @@ def kernel(function: Function) -> Function:
     """Compile a function that allocates nothing.
 
     Kernels count no references: the atomic counts on shared arrays would cost more than the work,
-    and make threads wait for each other. So callers pass in every output and scratch array.
+    and make threads wait for each other. So callers pass in every output and scratch array. And
+    they are inlined, since a call would pass every field of every array in a tuple.
     """
     folder, users_folder = _cache_folder(), numba.config.CACHE_DIR
     numba.config.CACHE_DIR = folder
-    compile_with = partial(numba.njit, function, nogil=True, error_model="numpy", _nrt=False)
+    compile_with = partial(
+        numba.njit, function, nogil=True, error_model="numpy", _nrt=False, forceinline=True
+    )
     try:
         return compile_with(cache=True)
     except RuntimeError:  # no folder can be written, as in a locked-down container
