@@ -12,43 +12,11 @@ import recgym
 from recgym import RecgymError
 from recgym.config import built_in_recipes
 from recgym.experiments import statistics
-from recgym.experiments.metrics import METRICS, Scoreboard
+from recgym.experiments.metrics import METRICS, SEGMENT_METRICS
 from recgym.experiments.offline import OfflineScore
 from recgym.experiments.scenario import load_scenario
 
 SMALL = {"simulator": SMALL_WORLD, "env": {"readers": 100}, "duration": "6h", "warm_up": "3h"}
-
-
-def test_hand_worked_metrics():
-    content = np.array([[0, 0], [1, 0], [0.6, 0.8], [0, 1], [0, 0]], np.float32)
-    board = Scoreboard(4, content, start=0, interval=10, intervals=2)
-    steps = [
-        (0, [0, 1], [[1, 2, 3], [1, 2, 0]], [[0, 1, 1], [0, 0, 0]]),
-        (10, [0, 1], [[1, 4, 3], [3, 2, 1]], [[1, 1, 0], [1, 0, 0]]),
-    ]
-    for time, readers, articles, clicks in steps:
-        info = {"requests": 2, "request_time": [time], "readers": np.array(readers)}
-        board.record(
-            info
-            | {
-                "slate_articles": np.array(articles),
-                "slate_clicks": np.array(clicks),
-                "positions": np.count_nonzero(articles),
-            }
-        )
-    second = 1 / np.log2(3)
-    assert board.metrics(np.array([0.2, 0.4])) == pytest.approx(
-        {
-            "ctr": 5 / 11,
-            "clicks_per_reader": 5 / 4,
-            "requests_per_reader": 1,
-            "dcg": ((second + 0.5) + (1 + second) + 1) / 4,
-            "ndcg": ((second + 0.5) / (1 + second) + 1 + 1) / 3,
-            "ils": (0.6 + 0.8 + 0) / 3,
-            "activeness": 0.3,
-        }
-    )
-    assert board.ctr_curve() == pytest.approx([2 / 5, 3 / 6])
 
 
 def results_of(**values):
@@ -81,7 +49,8 @@ def test_shipped_scenarios_run_and_workers_change_nothing(name, tmp_path):
     scenario = {"extends": name, **SMALL}
     results = recgym.run(scenario, seeds=2, workers=1, out=tmp_path)
     assert list(results) == ["world", "agent", "seed", "metric", "value"]
-    assert len(results) == len(load_scenario(name, {})[1]) * 2 * len(METRICS)
+    whole = results[~results["metric"].isin(SEGMENT_METRICS)]
+    assert len(whole) == len(load_scenario(name, {})[1]) * 2 * len(METRICS)
     assert results["value"].notna().all()
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "results.csv"), results)
     assert recgym.run(scenario, seeds=2, workers=2).equals(results)

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from recgym.agents import Agent
+from recgym.agents.base import AgentSettings, Observation
 from recgym.envs import RecNewsLiveEnv
 from recgym.envs.feed import ActionReader, unbatch
 from recgym.envs.live import SiteSettings
 from recgym.errors import RecgymError
-from recgym.experiments.trial import Act, Replication, derive_seed, serve, tabulate
+from recgym.experiments.protocol import Replication
+from recgym.experiments.trial import Trial, derive_seed, tabulate
 from recgym.features.columns import Observations
 from recgym.progress import progress_bar
 from recgym.simulators import SimulatorLike, load_simulator
@@ -61,34 +63,41 @@ def evaluate(
         for done, seed in enumerate(protocol.seeds):
             update(f"Evaluating {name}", done / len(protocol.seeds))
             if isinstance(policy, Agent):
-                act = _adapt_agent(policy, site, seed)
+                agent = _attach_copy(policy, site, seed)
             else:
-                act = _adapt_function(policy, protocol.env, batched)
-            outcomes[name, seed] = serve(site, protocol, act, seed)
-    return tabulate(world, outcomes)
+                agent = _Function(policy, protocol.env, batched)
+            trial = Trial(site, protocol, [agent], seed, learning=False)
+            outcomes[world.name, name, seed] = trial.run().outcome()
+    return tabulate(outcomes)
 
 
-def _adapt_agent(agent: Agent, site: RecNewsLiveEnv, seed: int) -> Act:
+def _attach_copy(agent: Agent, site: RecNewsLiveEnv, seed: int) -> Agent:
     agent = copy.copy(agent)  # the caller's stays attached to its own environment
     agent.rng = np.random.default_rng(derive_seed(seed, 1))
     agent.attach(site)
-    return lambda observation, info: agent.act(observation)
+    return agent
 
 
-def _adapt_function(policy: Policy, feed: SiteSettings, batched: bool) -> Act:
-    reader_for = cache(partial(ActionReader, feed))
-    shape = feed.action_space().shape or ()
+class _Function(Agent):
+    def __init__(self, policy: Policy, feed: SiteSettings, batched: bool) -> None:
+        super().__init__(AgentSettings(type="function", name="policy"), feed, 0)
+        self._policy, self._is_batched = policy, batched
+        self._reader_for = cache(partial(ActionReader, feed))
+        self._shape = feed.action_space().shape or ()
 
-    def act(observation: Any, info: dict[str, Any]) -> np.ndarray:
-        actions, waiting = np.zeros((feed.rows, *shape)), int((info["waiting"] >= 0).sum())
-        if not waiting:
+    def act(self, observation: Observation, explore: bool = False) -> np.ndarray:
+        actions = np.zeros((len(observation["mask"]), *self._shape))
+        if not (waiting := int(observation["mask"].any(axis=1).sum())):
             return actions
-        batch = feed.pack(Observations(**{key: observation[key][:waiting] for key in observation}))
-        if batched:
-            chosen = reader_for(waiting).read(policy(batch))
+        rows = {key: observation[key][:waiting] for key in observation}
+        batch = self.feed.pack(Observations(**rows))
+        if self._is_batched:
+            chosen = self._reader_for(waiting).read(self._policy(batch))
         else:
-            chosen = np.array([reader_for().read(policy(one)).copy() for one in unbatch(batch)])
-        actions[:waiting] = chosen.reshape(waiting, *shape)
+            read = self._reader_for().read
+            chosen = np.array([read(self._policy(one)).copy() for one in unbatch(batch)])
+        actions[:waiting] = chosen.reshape(waiting, *self._shape)
         return actions
 
-    return act
+    def _score(self, batch: Observation) -> np.ndarray:
+        raise RecgymError("A function gives actions, and no scores.")

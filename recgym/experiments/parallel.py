@@ -9,7 +9,8 @@ import loky
 
 from recgym.agents.base import AgentSettings
 from recgym.errors import RecgymError
-from recgym.experiments.trial import Outcome, Protocol, run_trial
+from recgym.experiments.protocol import Protocol
+from recgym.experiments.trial import Outcome, run_trial
 from recgym.simulators import Simulator
 
 Trial: TypeAlias = tuple[AgentSettings, int]

@@ -56,7 +56,8 @@ def render_report(comparison: Comparison) -> str:
         ],
         oracles=[agent.name for agent in comparison.agents if agent.type == "oracle"],
         table=statistics.summary_table(results),
-        metrics=METRICS | ({offline.METRIC: offline.MEANING} if scenario.offline else {}),
+        metrics={name: METRICS[name].meaning for name in METRICS}
+        | ({offline.METRIC: offline.MEANING} if scenario.offline else {}),
         offline_plot=len(points) > 1 and offline.plot_points(points, comparison.agents),
         agreement=offline.agreement(points),
         plotted=len(curves),

@@ -70,12 +70,12 @@ def run(
         outcomes = run_trials(world, checked, trials, checked.workers, report)
         names = [agent.name for agent in agents]
         outcomes = {key: outcomes[key] for key in product(names, checked.seeds)}
-        results = tabulate(world, outcomes)
+        results = tabulate({(world.name, *key): outcomes[key] for key in outcomes})
         if out is not None:
             update("Writing the report")
             curves = {
                 agent.name: np.stack(
-                    [outcomes[agent.name, seed].ctr_curve for seed in checked.seeds]
+                    [outcomes[agent.name, seed].curves["ctr"] for seed in checked.seeds]
                 )
                 for agent in agents
             }

@@ -11,7 +11,7 @@ from recgym.agents.base import AgentSettings
 from recgym.agents.recipes import agent_settings
 from recgym.config import resolve_recipe
 from recgym.errors import RecgymError
-from recgym.experiments.trial import Replication
+from recgym.experiments.protocol import Replication
 
 ScenarioLike: TypeAlias = str | Path | Mapping[str, Any]
 

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from recgym.experiments.metrics import SEGMENT_METRICS, describe_metric
+
 CONFIDENCE = 0.95
 
 
@@ -53,7 +55,7 @@ def ladder(results: pd.DataFrame, metric: str) -> list[Step]:
 def format_estimate(value: Estimate, metric: str, signed: bool = False) -> str:
     if np.isnan(value.mean):
         return "n/a"
-    style = ".3%" if metric == "ctr" else ".2f" if metric.endswith("per_reader") else ".4f"
+    style = describe_metric(metric).style
     mean = f"{value.mean:{'+' * signed}{style}}"
     return mean if np.isnan(value.margin) else f"{mean} ± {value.margin:{style}}"
 
@@ -67,6 +69,7 @@ def summary_table(results: pd.DataFrame) -> pd.DataFrame:
                 for agent, values in by_seed(results, metric).items()
             }
             for metric in results["metric"].unique()
+            if metric not in SEGMENT_METRICS
         }
     )
 

@@ -1,83 +1,227 @@
-"""One agent on one copy of the site, under one seed."""
+"""One site under one seed, served by one agent or split between several."""
 
-import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, field_validator, model_validator
 
 from recgym.agents import Agent, make_agent
 from recgym.agents.base import AgentSettings
-from recgym.config import DAY, HOUR, Config, Duration, Period, format_duration
 from recgym.envs import RecNewsLiveEnv
-from recgym.envs.live import SiteSettings
-from recgym.experiments.metrics import Scoreboard
+from recgym.experiments.diary import Diary
 from recgym.experiments.offline import OfflineScore
+from recgym.experiments.protocol import Protocol
+from recgym.experiments.scoreboard import Scoreboard
 from recgym.features.articles import TICK
 from recgym.simulators import Simulator
 
-MAX_SEEDS = 1000
-_MAX_CURVE_POINTS = 28
-_CURVE_INTERVALS = (TICK, 3 * TICK, HOUR, 3 * HOUR, 6 * HOUR, 12 * HOUR, DAY, 7 * DAY)
-Act = Callable[[Any, dict[str, Any]], Any]
-"""From an observation of the live site, and the info that came with it, to an action."""
+Watcher = Callable[[Any, Any, dict[str, Any]], object]
+"""Called with each step's observation, action and info, before any agent learns from them."""
 OnProgress = Callable[[float], object]
 
-
-class Protocol(Config):
-    env: SiteSettings = SiteSettings()
-    warm_up: Duration = 1.0 * DAY
-    """For this long the logged policy serves the site, while the agent watches and learns."""
-    duration: Period = 7.0 * DAY
-    """For this long after it the agent serves the site, and is measured."""
-    offline: bool = False
-    """Also score the agent on the warm-up's slates, as a team would on its log."""
-
-    @model_validator(mode="after")
-    def _check_whole_ticks(self) -> Self:
-        if self.warm_up % TICK:
-            raise ValueError(f"warm_up must be a multiple of {format_duration(TICK)}")
-        if self.offline and not self.warm_up:
-            raise ValueError("offline scores come from the warm-up, so it cannot be 0")
-        return self
-
-    @property
-    def curve_interval(self) -> float:
-        fitting = (step for step in _CURVE_INTERVALS if step * _MAX_CURVE_POINTS >= self.duration)
-        return next(fitting, _CURVE_INTERVALS[-1])
-
-    def open_site(self, world: Simulator) -> RecNewsLiveEnv:
-        duration = format_duration(self.warm_up + self.duration)
-        return RecNewsLiveEnv(world, duration=duration, **self.env.model_dump())
-
-
-class Replication(Protocol):
-    seeds: tuple[Annotated[int, Field(ge=0)], ...] = Field((0, 1, 2, 3, 4), min_length=1)
-
-    @field_validator("seeds", mode="before")
-    @classmethod
-    def _count_from_zero(cls, seeds: Any) -> Any:
-        if not isinstance(seeds, list | tuple):
-            if not str(seeds).isdecimal() or not 1 <= int(seeds) <= MAX_SEEDS:
-                raise ValueError(f"give a count from 1 to {MAX_SEEDS} or a list, not {seeds!r:.60}")
-            return tuple(range(int(seeds)))
-        return seeds
-
-    @field_validator("seeds")
-    @classmethod
-    def _check_distinct(cls, seeds: tuple[int, ...]) -> tuple[int, ...]:
-        if len(set(seeds)) < len(seeds):
-            raise ValueError("a seed is listed twice, which would make the intervals too narrow")
-        return seeds
+_LOGGED, _AGENTS, _SPLIT = 0, 1, 2**20  # random streams
+_JUDGED_READERS = 2500  # regret costs as much as serving, so a larger site is judged in fewer ticks
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """Plain data, which passes through JSON unchanged."""
+
     metrics: dict[str, float]
-    ctr_curve: np.ndarray
+    curves: dict[str, list[float]]
+    diagnostics: dict[str, list[float]]
+    feeds: list[dict[str, Any]]
+
+
+class Arm:
+    """An agent, and what is kept about the readers whom it serves."""
+
+    def __init__(
+        self, agent: Agent, site: RecNewsLiveEnv, protocol: Protocol, is_own: np.ndarray
+    ) -> None:
+        start, interval = site.start + protocol.warm_up, protocol.curve_interval
+        crowd, regulars = site._site.crowd, protocol.env.readers
+        rates = crowd.population["return_rate"][crowd.minds["member"][:regulars]]
+        segments = np.zeros(len(is_own), np.int8)
+        segments[:regulars] = 1 + (rates.argsort(kind="stable").argsort() >= regulars // 2)
+        self.agent, self.is_own = agent, is_own
+        self.board = Scoreboard(
+            site.timeline, np.where(is_own, segments, -1), start, site.end, interval
+        )
+        self.diary = Diary(int((rates * is_own[:regulars]).argmax()), start, site.end, interval)
+        self.offline = OfflineScore(agent) if protocol.offline else None
+
+
+class Trial:
+    """Call `step` until `is_over`, inside `one_thread`; or call `run`.
+
+    Several agents make an A/B test: each serves a random share of the readers, and after the
+    warm-up learns from those alone.
+    """
+
+    def __init__(
+        self,
+        site: RecNewsLiveEnv,
+        protocol: Protocol,
+        agents: Sequence[Agent],
+        seed: int,
+        watchers: Sequence[Watcher] = (),
+        learning: bool = True,
+    ) -> None:
+        self.site, self.protocol, self.watchers = site, protocol, list(watchers)
+        self.learning, self.handover = learning, site.start + protocol.warm_up
+        self.logged = make_agent("logged", site, seed=derive_seed(seed, _LOGGED))
+        self.observation, self.info = site.reset(seed=seed)
+        self.reward, self.is_over, self.is_measured = 0.0, False, False
+        """Of the latest step. It is measured if the agents served it, and not the logged policy."""
+        rng = np.random.default_rng(derive_seed(seed, _SPLIT))
+        lots = rng.permutation(len(site.activeness())) % len(agents)
+        self.arms = [Arm(agent, site, protocol, lots == lot) for lot, agent in enumerate(agents)]
+        self._laws = site.simulator.laws
+
+    @classmethod
+    def begin(
+        cls,
+        world: Simulator,
+        protocol: Protocol,
+        recipes: Sequence[AgentSettings],
+        seed: int,
+        watchers: Sequence[Watcher] = (),
+        pretrain: bool = True,
+    ) -> Self:
+        """With new agents, pre-trained on the log unless a checkpoint is about to be restored."""
+        site = protocol.open_site(world)
+        agents = [
+            make_agent(recipe, site, seed=derive_seed(seed, _AGENTS + lot))
+            for lot, recipe in enumerate(recipes)
+        ]
+        trial = cls(site, protocol, agents, seed, watchers)
+        with trial.one_thread():
+            for agent in agents:
+                if agent.learns and pretrain:
+                    agent.pretrain(world.log_before(site.start))
+        return trial
+
+    @property
+    def agent(self) -> Agent:
+        return self.arms[0].agent
+
+    @property
+    def progress(self) -> float:
+        return (self.info["time"] - self.site.start) / (self.site.end - self.site.start)
+
+    def one_thread(self) -> AbstractContextManager[None]:
+        if not any(arm.agent.learns for arm in self.arms):
+            return nullcontext()
+        from recgym.threads import one_torch_thread  # baselines run without torch
+
+        return one_torch_thread()
+
+    def run(self, on_progress: OnProgress = lambda share: None) -> Self:
+        with self.one_thread():
+            while not self.is_over:
+                self.step()
+                if self.info["elapsed"]:
+                    on_progress(self.progress)
+        return self
+
+    def step(self) -> None:
+        observation, time = self.observation, self.info["time"]
+        self.is_measured = time >= self.handover
+        if self.is_measured:
+            self._serve(observation, time)
+            return
+        action = self.logged.act(observation)
+        for arm in self.arms:
+            if arm.offline:
+                arm.offline.predict(observation)
+        info = self._advance(action)
+        for arm in self.arms:
+            self._learn(arm.agent, observation, info)
+            if arm.offline:
+                arm.offline.record(info)
+
+    def outcome(self, lot: int = 0) -> Outcome:
+        arm = self.arms[lot]
+        arm.diary.note_agent(arm.agent, np.inf)
+        return Outcome(
+            arm.board.metrics(self.site.activeness())
+            | (arm.offline.metrics() if arm.offline else {}),
+            arm.board.curves(),
+            arm.diary.diagnostics,
+            arm.diary.describe_feeds(self.site.simulator, self.site.timeline),
+        )
+
+    def _serve(self, observation: Any, time: float) -> None:
+        stride = 1 + self.protocol.env.readers // _JUDGED_READERS
+        is_judged = (time - self.handover) // TICK % stride == 0
+        utilities = self.site.true_utilities() if is_judged else None
+        for arm in self.arms:
+            arm.diary.note_agent(arm.agent, time)
+        if len(self.arms) == 1:
+            info = self._advance(self.agent.act(observation, explore=self.learning))
+            self._record(self.arms[0], observation, info, utilities)
+            return
+        waiting, action = self.info["waiting"], np.zeros(self.site.action_space.shape or ())
+        shares = [np.flatnonzero(arm.is_own[waiting] & (waiting >= 0)) for arm in self.arms]
+        views = [{key: _lift(observation[key], rows) for key in observation} for rows in shares]
+        for arm, rows, view in zip(self.arms, shares, views, strict=True):
+            # An agent that does not learn may read the site's state, which is by the site's rows.
+            if arm.agent.learns:
+                action[rows] = arm.agent.act(view, explore=self.learning)[: len(rows)]
+            elif len(rows):
+                action[rows] = arm.agent.act(observation, explore=self.learning)[rows]
+        info = self._advance(action)
+        for arm, rows, view in zip(self.arms, shares, views, strict=True):
+            own = None if utilities is None else utilities[rows]
+            self._record(arm, view, _share_of(info, rows, view["mask"], arm.is_own), own)
+
+    def _advance(self, action: Any) -> dict[str, Any]:
+        observation = self.observation
+        self.observation, self.reward, _, self.is_over, self.info = self.site.step(action)
+        for watcher in self.watchers:
+            watcher(observation, action, self.info)
+        return self.info
+
+    def _record(
+        self, arm: Arm, observation: Any, info: dict[str, Any], utilities: np.ndarray | None
+    ) -> None:
+        self._learn(arm.agent, observation, info)
+        arm.board.record(info, observation["mask"])
+        arm.diary.note_feed(info)
+        if utilities is not None:
+            arm.board.record_regret(info, utilities, self._laws)
+
+    def _learn(self, agent: Agent, observation: Any, info: dict[str, Any]) -> None:
+        if self.learning and agent.learns:
+            agent.learn(observation, info)
+
+
+def _lift(values: np.ndarray, rows: np.ndarray, filler: int = 0) -> np.ndarray:
+    """These rows first, and padding after them."""
+    lifted = np.full_like(values, filler)
+    lifted[: len(rows)] = values[rows]
+    return lifted
+
+
+def _share_of(
+    info: Mapping[str, Any], rows: np.ndarray, mask: np.ndarray, is_own: np.ndarray
+) -> dict[str, Any]:
+    """A step's info, as if the site had only one arm's readers."""
+    own = dict(info)
+    for key, values in info.items():
+        if isinstance(values, np.ndarray):
+            own[key] = _lift(values, rows, -(key in ("readers", "slate")))
+    waiting = info["waiting"]
+    return own | {
+        "requests": len(rows),
+        "clicks": int(own["slate_clicks"].sum()),
+        "positions": int(np.minimum(mask.sum(axis=1), own["slate"].shape[1]).sum()),
+        "waiting": _lift(waiting, np.flatnonzero(is_own[waiting] & (waiting >= 0)), -1),
+    }
 
 
 def run_trial(
@@ -88,60 +232,14 @@ def run_trial(
     on_progress: OnProgress = lambda share: None,
 ) -> tuple[Agent, Outcome]:
     """Pre-train a new agent on the log, warm it up, and let it serve the site and learn."""
-    site = protocol.open_site(world)
-    agent = make_agent(settings, site, seed=derive_seed(seed, 1))
-    offline = OfflineScore(agent) if protocol.offline else None
-
-    def act(observation: Any, info: dict[str, Any]) -> Any:
-        return agent.act(observation, explore=True)
-
-    if not agent.learns:
-        return agent, serve(site, protocol, act, seed, on_progress=on_progress, offline=offline)
-    from recgym.threads import one_torch_thread  # baselines run without torch
-
-    with one_torch_thread():
-        agent.pretrain(world.log_before(site.start))
-        return agent, serve(site, protocol, act, seed, agent.learn, on_progress, offline)
+    trial = Trial.begin(world, protocol, [settings], seed).run(on_progress)
+    return trial.agent, trial.outcome()
 
 
-def serve(
-    site: RecNewsLiveEnv,
-    protocol: Protocol,
-    act: Act,
-    seed: int,
-    learn: Callable[[Any, dict[str, Any]], None] = lambda observation, info: None,
-    on_progress: OnProgress = lambda share: None,
-    offline: OfflineScore | None = None,
-) -> Outcome:
-    logged = make_agent("logged", site, seed=derive_seed(seed, 0))
-    handover = site.start + protocol.warm_up
-    interval = protocol.curve_interval
-    points = math.ceil(protocol.duration / interval)
-    observation, info = site.reset(seed=seed)
-    board = Scoreboard(len(site.activeness()), site.timeline.content, handover, interval, points)
-    is_over = False
-    while not is_over:
-        is_measured = info["time"] >= handover
-        action = act(observation, info) if is_measured else logged.act(observation)
-        if offline and not is_measured:
-            offline.predict(observation)
-        following, _, _, is_over, info = site.step(action)
-        learn(observation, info)
-        if is_measured:
-            board.record(info)
-        elif offline:
-            offline.record(info)
-        if info["elapsed"]:
-            on_progress((info["time"] - site.start) / (site.end - site.start))
-        observation = following
-    metrics = board.metrics(site.activeness()) | (offline.metrics() if offline else {})
-    return Outcome(metrics, board.ctr_curve())
-
-
-def tabulate(world: Simulator, outcomes: dict[tuple[str, int], Outcome]) -> pd.DataFrame:
-    """The table of results, from outcomes by agent and seed."""
+def tabulate(outcomes: Mapping[tuple[str, str, int], Outcome]) -> pd.DataFrame:
+    """The table of results, from outcomes by world, agent and seed."""
     rows = [
-        (world.name, *key, metric, value)
+        (*key, metric, value)
         for key, outcome in outcomes.items()
         for metric, value in outcome.metrics.items()
     ]
