@@ -137,7 +137,7 @@ def test_render_shows_the_feed_and_its_clicks():
             break
     lines = env.render().splitlines()[1:]
     assert ["clicked" in line for line in lines] == list(info["slate_clicks"])
-    assert [line.split()[1] for line in lines] == [f"#{article}" for article in shown[:10]]
+    assert [line.split()[1] for line in lines] == [str(article) for article in shown[:10]]
 
 
 @pytest.mark.parametrize(

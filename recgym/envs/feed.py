@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from gymnasium import spaces
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from recgym.config import Config
 from recgym.errors import RecgymError
@@ -20,6 +20,7 @@ from recgym.features.columns import (
 from recgym.simulators.engine import first_illegal
 from recgym.simulators.news import MAX_CANDIDATES
 from recgym.simulators.parameters import MAX_SLATE_SIZE
+from recgym.simulators.rules import Rules
 
 MAX_BATCH_CANDIDATES = 20_000_000  # about 1.6 GB of observations
 _FLAT_GROUPS = (*COLUMNS, "mask")
@@ -105,6 +106,23 @@ class Feed(Config):
         ranks = np.arange(order.shape[1], dtype=np.float32)
         scores[np.arange(len(order))[:, None], order] = 1 - ranks / self.num_candidates
         return scores
+
+
+class EditedFeed(Feed):
+    """With the rules, which belong to a site and are no part of an agent."""
+
+    rules: Rules | None = None
+
+    @field_validator("rules")
+    @classmethod
+    def _drop_empty(cls, rules: Rules | None) -> Rules | None:
+        return None if rules == Rules() else rules
+
+    @model_validator(mode="after")
+    def _check_rules(self) -> Self:
+        if self.rules:
+            self.rules.check_slate(self.slate_size)
+        return self
 
 
 def unbatch(batch: dict[str, np.ndarray] | np.ndarray) -> list[Any]:

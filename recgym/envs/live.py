@@ -1,6 +1,6 @@
 """`RecNewsLive-v0`: the whole site on one clock."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -8,21 +8,24 @@ from gymnasium.vector.utils import batch_space
 from pydantic import Field, NaiveDatetime, model_validator
 
 from recgym.config import DAY, Period
-from recgym.envs.feed import ActionReader, Feed
+from recgym.envs.feed import ActionReader, EditedFeed
 from recgym.envs.rendering import METADATA, NOTHING_SERVED, check_render_mode, render_feed
 from recgym.errors import RecgymError
 from recgym.features.columns import ACTIVENESS_COLUMN, allocate
 from recgym.features.events import format_time, to_seconds
 from recgym.simulators import Simulator, SimulatorLike, load_simulator
 from recgym.simulators.engine import new_slates
+from recgym.simulators.parameters import OneOrMore
 from recgym.simulators.site import MAX_READERS, Site, count_newcomers
+from recgym.simulators.timed_events import MAX_EVENTS, TimedEvent, check_events
 
 
-class SiteSettings(Feed):
+class SiteSettings(EditedFeed):
     readers: int = Field(2000, ge=1, le=MAX_READERS)
     start: NaiveDatetime | None = None
     batch_size: int | None = Field(None, ge=1)
     threads: int | None = Field(None, ge=1)
+    events: Annotated[tuple[TimedEvent, ...], OneOrMore] = Field((), max_length=MAX_EVENTS)
 
     @model_validator(mode="after")
     def _check_size(self) -> Self:
@@ -90,7 +93,7 @@ class RecNewsLiveEnv(gym.Env):
     ## Arguments
 
     Those of `RecNewsEnv` but `horizon`, and `readers=2000`, `duration="7d"`, `start`, `batch_size`
-    (by default `readers` / 32, within 16 to 2,048) and `threads`.
+    (by default `readers` / 32, within 16 to 2,048), `threads` and `events` (see docs/rules.md).
 
     >>> import gymnasium as gym, recgym
     >>> site = gym.make("RecNewsLive-v0", readers=100, duration="1h")
@@ -118,8 +121,13 @@ class RecNewsLiveEnv(gym.Env):
         self.simulator = load_simulator(simulator)
         self.start = feed.start_time(self.simulator)
         self.end = self.start + feed.duration
-        count_newcomers(self.simulator, feed.readers, self.start, self.end)
-        self.timeline = self.simulator.background(self.end).timeline
+        world, period = self.simulator, (self.start, self.end)
+        check_events(world, feed.events, *period)
+        count_newcomers(world, feed.readers, *period, feed.events)
+        self.timeline = world.background_with(feed.events, *period).timeline
+        self._rulebook = None
+        if feed.rules:
+            self._rulebook = feed.rules.to_rulebook(world, self.timeline, feed.slate_size, *period)
         self.single_observation_space = feed.observation_space()
         self.single_action_space = feed.action_space()
         self.observation_space = feed.observation_space(feed.rows)
@@ -143,6 +151,8 @@ class RecNewsLiveEnv(gym.Env):
             end=self.end,
             seed=int(self.np_random.integers(2**62)),
             threads=self.settings.threads,
+            rulebook=self._rulebook,
+            events=self.settings.events,
         )
         self._served, self._is_running = {}, True
         return self._observe()
@@ -178,9 +188,10 @@ class RecNewsLiveEnv(gym.Env):
         if self.render_mode is None:
             return None
         names = "readers", "request_time", "slate_articles", "slate_clicks"
+        columns = (self._served.get(name, ()) for name in names)
         feeds = (
-            render_feed(self.simulator, f"Reader {reader}", *feed)
-            for reader, *feed in zip(*(self._served.get(name, ()) for name in names), strict=True)
+            render_feed(self.simulator, f"Reader {reader}", time, articles, clicked, self.timeline)
+            for reader, time, articles, clicked in zip(*columns, strict=True)
             if reader >= 0
         )
         return "\n".join(feeds) or NOTHING_SERVED
@@ -192,6 +203,11 @@ class RecNewsLiveEnv(gym.Env):
     def activeness(self) -> np.ndarray:
         """Every reader's activeness score at the site's present time."""
         return self._site.activeness()
+
+    def return_rates(self) -> np.ndarray:
+        """Every reader's hidden visits per day away. It is for reports, and not for agents."""
+        crowd = self._site.crowd
+        return crowd.population["return_rate"][crowd.minds["member"]]
 
     def _observe(self) -> tuple[Any, dict[str, Any]]:
         observed = allocate(self._rows, self.settings.num_candidates)

@@ -6,6 +6,7 @@ from recgym.config import HOUR
 from recgym.errors import RecgymError
 from recgym.features.events import format_time
 from recgym.simulators import Simulator
+from recgym.simulators.news import Timeline
 
 METADATA = {"render_modes": ["ansi"], "render_fps": 1}
 NOTHING_SERVED = "No feed has been served yet.\n"
@@ -19,16 +20,20 @@ def check_render_mode(mode: str | None) -> str | None:
 
 
 def render_feed(
-    world: Simulator, reader: str, time: float, articles: np.ndarray, clicked: np.ndarray
+    world: Simulator,
+    reader: str,
+    time: float,
+    articles: np.ndarray,
+    clicked: np.ndarray,
+    timeline: Timeline | None = None,
 ) -> str:
-    timeline = world.background(time).timeline
-    item_ids = world.events.item_ids if world.events else ()
+    timeline = timeline or world.background(time).timeline
     lines = [f"{reader} at {format_time(time)}"]
     for position, (article, click) in enumerate(zip(articles, clicked, strict=True), start=1):
         if article == 0:
             lines.append(f"{position:3}. (empty)")
             continue
-        name = item_ids[article] if article < len(item_ids) else f"#{article}"
+        name = world.name_article(article)
         topic = ["", *world.topics][
             timeline.topic[article] * (time >= timeline.topic_from[article])
         ]

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from recgym.config import DAY, Period
-from recgym.envs.feed import ActionReader, Feed
+from recgym.envs.feed import ActionReader, EditedFeed
 from recgym.envs.rendering import METADATA, NOTHING_SERVED, check_render_mode, render_feed
 from recgym.features.columns import allocate
 from recgym.simulators import Simulator, SimulatorLike, load_simulator
@@ -18,7 +18,7 @@ from recgym.simulators.episodes import Episodes
 _ONLY_ROW = np.zeros(1, np.int64)
 
 
-class EpisodeSettings(Feed):
+class EpisodeSettings(EditedFeed):
     horizon: Period = Field(7.0 * DAY, ge=1)
 
     def start_episodes(self, world: Simulator, size: int, **limits: int | None) -> Episodes:
@@ -29,6 +29,8 @@ class EpisodeSettings(Feed):
             horizon=self.horizon,
             activeness_weight=self.activeness_weight,
             are_scores=self.action == "scores",
+            slate_size=self.slate_size,
+            editorial_rules=self.rules,
             **limits,
         )
 
@@ -65,6 +67,9 @@ class RecNewsEnv(gym.Env):
     repeated or masked pick leaves its position empty. NaN, a wrong shape or a pick out of range
     raises `RecgymError` and changes nothing.
 
+    Under `rules` an action is an order of preference, and the slate is the best that obeys them:
+    see docs/rules.md.
+
     ## Reward
 
     Clicks + `activeness_weight` x activeness. Activeness is DRN's score just after the reader's
@@ -86,7 +91,8 @@ class RecNewsEnv(gym.Env):
 
     `simulator` (a saved world's folder, a built-in name, a recipe or a `Simulator`; `demo` by
     default), `slate_size=10`, `num_candidates=50`, `action="scores"`, `observation="dict"`,
-    `activeness_weight=0.05`, `horizon="7d"` and `render_mode` (`"ansi"` shows the latest feed).
+    `activeness_weight=0.05`, `horizon="7d"`, `rules` and `render_mode` (`"ansi"` shows the latest
+    feed).
 
     >>> import gymnasium as gym, recgym
     >>> env = gym.make("RecNews-v0", slate_size=3, action="slate")

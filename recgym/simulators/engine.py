@@ -153,9 +153,15 @@ def present(crowd: Crowd, news: News, reader: int, out: Observations, row: int) 
     visit = visit_number(profile, mind.time)
     earlier_requests = profile.visit_requests if visit == profile.visits else 0
     mind.request_key = derive(derive(mind.key, visit), earlier_requests)
-    count = draw_candidates(news, mind.time, derive(mind.request_key, _CANDIDATES), drawn)
-    mind.candidates = count
+    mind.candidates = draw_candidates(news, mind.time, derive(mind.request_key, _CANDIDATES), drawn)
+    observe(crowd, news, reader, out, row)
 
+
+@kernel
+def observe(crowd: Crowd, news: News, reader: int, out: Observations, row: int) -> None:
+    """Write the observation of a waiting request whose candidates have been drawn."""
+    mind, profile, drawn = crowd.minds[reader], crowd.profiles[reader], crowd.drawn[row]
+    visit, count = visit_number(profile, mind.time), np.int64(mind.candidates)
     articles, topics, mask = out.candidates[row], out.topics[row], out.mask[row]
     features, pairs = out.article[row], out.pair[row]
     # A short loop first, so that the cache misses of all the candidates overlap.

@@ -10,9 +10,11 @@ from recgym.config import DAY
 from recgym.features.columns import Observations
 from recgym.features.readers import PROFILE, activeness_at, activeness_on_return
 from recgym.simulators import engine
+from recgym.simulators.editor import Editor
 from recgym.simulators.engine import Crowd, Slates
 from recgym.simulators.news import News
 from recgym.simulators.randomness import below, derive, seed_key, uniform
+from recgym.simulators.rules import Rules
 from recgym.simulators.visits import from_rhythm_time, to_rhythm_time
 from recgym.simulators.world import Simulator
 
@@ -56,6 +58,8 @@ class Episodes:
         horizon: float,
         activeness_weight: float,
         are_scores: bool,
+        slate_size: int,
+        editorial_rules: Rules | None = None,
         max_steps: int | None = None,
         threads: int | None = None,
     ) -> None:
@@ -63,7 +67,15 @@ class Episodes:
         # timeline where it is long enough.
         earliest = world.start + DAY
         latest = max(earliest + DAY, world.end - horizon)
-        self.news = world.background(latest + horizon).news(num_candidates)
+        end = latest + horizon
+        background = world.background(end)
+        self.news = background.news(num_candidates)
+        self.editor, self._are_scores = None, are_scores
+        if editorial_rules:
+            book = editorial_rules.to_rulebook(
+                world, background.timeline, slate_size, earliest, end
+            )
+            self.editor, are_scores = Editor(book, size), False  # it serves the editor's picks
         self.crowd = engine.new_crowd(world.laws, world.population, size, size, num_candidates)
         self.state = np.zeros(size, EPISODE)
         self.threads = threads
@@ -88,11 +100,19 @@ class Episodes:
     def present(self, rows: np.ndarray, out: Observations) -> None:
         """Write the observations of these rows' waiting requests, which are the same each time."""
         _present_rows(self.crowd, self.news, rows, out)
+        if self.editor:
+            self.editor.offer(self.crowd, self.news, rows, rows, out)
 
     def step(self, actions: np.ndarray, slates: Slates, out: Observations) -> None:
         """Serve every waiting request. A row whose episode had ended begins another instead."""
+        if self.editor:
+            rows = np.arange(len(actions))
+            actions = self.editor.arrange(self.crowd, self.news, rows, actions, self._are_scores)
         arguments = self.crowd, self.news, self._rules, self.state, actions, slates, out
         spread(_step, len(actions), self.threads, *arguments)
+        if self.editor:
+            self.editor.record(self.crowd, rows, slates)
+            self.editor.offer(self.crowd, self.news, rows, rows, out)
 
     def true_utilities(self) -> np.ndarray:
         size, places = self.crowd.drawn.shape

@@ -177,22 +177,32 @@ def _fill_lottery(offsets: np.ndarray, exposure: np.ndarray, places: int, out: n
 
 
 @kernel
+def live_rows(news: News, time: float) -> tuple[int, int]:
+    tick = min(max(int(time // TICK) - news.first_tick, 0), len(news.offsets) - 2)
+    return news.offsets[tick], news.offsets[tick + 1]
+
+
+@kernel
+def shuffle(drawn: np.ndarray, count: int, key: int) -> None:
+    for place in range(1, count):
+        other = np.uint64(below(key, place, place + 1))
+        drawn[place], drawn[other] = drawn[other], drawn[place]
+
+
+@kernel
 def draw_candidates(news: News, time: float, key: int, drawn: np.ndarray) -> int:
     """Write distinct story rows to `drawn` in random order, and return how many.
 
     This is systematic sampling, which meets the inclusion probabilities exactly in one pass with no
     branch. `drawn` needs one place more than there are candidates.
     """
-    tick = min(max(int(time // TICK) - news.first_tick, 0), len(news.offsets) - 2)
+    start, stop = live_rows(news, time)
     shift = below(key, 0, _CERTAIN)
     count = np.uint64(0)
-    for row in range(np.uint64(news.offsets[tick]), np.uint64(news.offsets[tick + 1])):
+    for row in range(np.uint64(start), np.uint64(stop)):
         drawn[count] = row
         count = np.uint64((news.lottery[row] + shift) >> _CERTAIN_BITS)
-    key = derive(key, 1)
-    for place in range(1, np.int64(count)):
-        other = np.uint64(below(key, place, place + 1))
-        drawn[place], drawn[other] = drawn[other], drawn[place]
+    shuffle(drawn, np.int64(count), derive(key, 1))  # type: ignore[arg-type]
     return np.int64(count)  # type: ignore[return-value]
 
 

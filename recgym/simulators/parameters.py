@@ -22,11 +22,11 @@ Probability = Annotated[float, Field(ge=0, le=1)]
 Utility = Annotated[float, Field(ge=-20, le=20)]
 Rate = Annotated[float, Field(gt=0)]
 Aversion = Annotated[float, Field(ge=0, le=20)]
-_OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
 Hazards = Annotated[
     tuple[Probability, ...],
     Field(min_length=1, max_length=VISIT_DEPTHS),
-    _OneOrMore,
+    OneOrMore,
 ]
 """By the visit's clicks so far, from 0. The last value holds for any more."""
 
@@ -82,7 +82,7 @@ class Parameters(Config):
     leave_after_skip: Hazards = _about(
         (0.15,), "Chance that a visit ends after a request with none, by its clicks so far."
     )
-    restlessness: Annotated[tuple[Rate, ...], _OneOrMore] = _about(
+    restlessness: Annotated[tuple[Rate, ...], OneOrMore] = _about(
         (1.0,),
         "Factor on those chances, by the visit's requests so far.",
         min_length=1,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,9 +14,11 @@ from recgym.features.articles import TICK, TICKS_PER_DAY, new_counters
 from recgym.features.columns import Observations
 from recgym.features.readers import activeness_at
 from recgym.simulators import engine
+from recgym.simulators.editor import Editor, Rulebook
 from recgym.simulators.engine import Crowd, Slates
 from recgym.simulators.news import News, refresh_stories
 from recgym.simulators.randomness import seed_key
+from recgym.simulators.timed_events import TimedEvent, draw_waves, redraw_tastes
 from recgym.simulators.visits import from_rhythm_times, to_rhythm_time
 
 if TYPE_CHECKING:
@@ -41,15 +44,26 @@ class Site:
         end: float,
         seed: int,
         threads: int | None = None,
+        rulebook: Rulebook | None = None,
+        events: Sequence[TimedEvent] = (),
     ) -> None:
         assert start >= world.start
-        background = world.background(end)
+        background = world.background_with(events, start, end)
         self.timeline, self.end, self.threads = background.timeline, end, threads
-        arrivals = _draw_arrivals(world, readers, start, end, seed)
+        arrivals = np.append(
+            _draw_arrivals(world, readers, start, end, seed),
+            draw_waves(events, readers, start, end, seed),
+        )
         self.crowd = engine.new_crowd(
             world.laws, world.population, readers + len(arrivals), batch_size, num_candidates
         )
         self.first_member = engine.enrol_site(self.crowd, seed_key(seed), start, arrivals)
+        self.editor = Editor(rulebook, len(self.crowd.minds)) if rulebook else None
+        self._shifts = sorted(
+            (event.first_tick(start), event.taste_shift.redrawn)
+            for event in events
+            if event.taste_shift and event.taste_shift.redrawn
+        )
         self.waiting = self._round = self._served = np.zeros(0, np.int64)
         self._all_news = self._news = background.news(num_candidates)
         self._counters = new_counters(len(self.timeline.born), background.tally)
@@ -67,11 +81,19 @@ class Site:
         """Write the observations of the readers in `waiting`."""
         arguments = self.crowd, self._news, self.waiting, out
         spread(_present, len(self.waiting), self.threads, *arguments)
+        if self.editor:
+            rows = np.arange(len(self.waiting))
+            self.editor.offer(self.crowd, self._news, self.waiting, rows, out)
 
     def serve(self, actions: np.ndarray, are_scores: bool, slates: Slates) -> None:
         """Answer the waiting requests, and move on to the next batch."""
+        if self.editor:
+            picks = self.editor.arrange(self.crowd, self._news, self.waiting, actions, are_scores)
+            actions, are_scores = picks, False
         arguments = self.crowd, self._news, self.waiting, actions, are_scores, slates
         spread(_serve, len(self.waiting), self.threads, *arguments)
+        if self.editor:
+            self.editor.record(self.crowd, self.waiting, slates)
         _count(self._tally[self._tick_rows], self.crowd.drawn, slates, len(self.waiting))
         self._find_waiting()
 
@@ -111,6 +133,10 @@ class Site:
             return
         tick, news = int(earliest // TICK), self._all_news
         self.time = max(self.time, float(tick * TICK))
+        while self._shifts and self._shifts[0][0] <= tick:
+            first_tick, share = self._shifts.pop(0)
+            population = redraw_tastes(self.crowd.population, share, first_tick)
+            self.crowd = self.crowd._replace(population=population)
         start, stop = news.offsets[tick - news.first_tick :][:2]
         stories = news.stories[start:stop].copy()
         refresh_stories(stories, self._counters, self._tally, self.timeline.born, tick)
@@ -120,11 +146,14 @@ class Site:
         self._served = np.flatnonzero(self._next_times < min(self.end, (tick + 1) * TICK))
 
 
-def count_newcomers(world: Simulator, readers: int, start: float, end: float) -> float:
+def count_newcomers(
+    world: Simulator, readers: int, start: float, end: float, events: Sequence[TimedEvent] = ()
+) -> float:
     """How many are expected to join a site. Too large a site is refused."""
     rhythm = world.parameters.rhythm
     days = to_rhythm_time(rhythm, end) - to_rhythm_time(rhythm, start)
     expected = world.parameters.new_readers * readers * days
+    expected += sum(event.new_readers.size(readers) for event in events if event.new_readers)
     if readers + expected > MAX_READERS:
         raise RecgymError(
             f"With its {expected:,.0f} newcomers, the site would pass the limit of "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from recgym.config import DAY, Config, Period, is_yaml
-from recgym.errors import RecgymError
+from recgym.errors import RecgymError, suggest
 from recgym.features.articles import TICK
 from recgym.features.events import Events, format_time
 from recgym.simulators.appeal import AppealNetwork
@@ -20,6 +21,7 @@ from recgym.simulators.life_cycles import continue_news
 from recgym.simulators.news import Timeline
 from recgym.simulators.parameters import TABLES, Parameters
 from recgym.simulators.site import MAX_READERS
+from recgym.simulators.timed_events import TimedEvent, change_news, changes_news
 from recgym.simulators.traffic import record_traffic, to_plain_table
 from recgym.simulators.traits import TraitModel
 from recgym.simulators.verdict import state_verdict
@@ -196,20 +198,55 @@ class Simulator:
 
     def background(self, until: float) -> Background:
         """The background traffic until at least `until`. A longer one starts with a shorter one."""
+        known = self._cache.get("background")
+        if known is None or known.timeline.end_tick * TICK < until:
+            known = self._cache["background"] = self._simulate(self._timeline_until(until))
+        return known
+
+    def background_with(self, events: Sequence[TimedEvent], start: float, end: float) -> Background:
+        """That of a site that is open from `start` to `end`, and on which these events happen."""
+        events = [event for event in events if changes_news(event)]
+        if not events:
+            return self.background(end)
+        key, known = self._cache.get("eventful", (None, None))
+        if key != (events, start, end):
+            known = self._simulate(change_news(self, self._timeline_until(end), events, start))
+            self._cache["eventful"] = (events, start, end), known
+        return known
+
+    def find_topic(self, name: str) -> int:
+        if name not in self.topics:
+            advice = suggest(name, self.topics) if self.topics else "It has no topics at all."
+            raise RecgymError(f"the world has no topic '{name}'. {advice}")
+        return 1 + self.topics.index(name)
+
+    def name_article(self, article: int) -> str:
+        """The log's id for an article index. A synthetic world's ids are its indices."""
+        if self.events is not None and article < len(self.events.item_ids):
+            return self.events.item_ids[article]
+        return f"new-{article}" if self.appeal_network else str(article)
+
+    def find_articles(self, ids: Sequence[str], articles: int) -> list[int]:
+        """The indices of these ids, among a timeline's so many `articles`."""
+        indices = {self.name_article(index): index for index in range(1, articles if ids else 0)}
+        for name in ids:
+            if name not in indices:
+                is_anonymous = self.appeal_network and self.events is None
+                cause = ": it was saved without its log's ids" if is_anonymous else ""
+                raise RecgymError(f"the world has no article '{name}'{cause}.")
+        return [indices[name] for name in ids]
+
+    def _timeline_until(self, until: float) -> Timeline:
         if until > self.last_moment:
             raise RecgymError(
                 f"A run cannot go more than {MAX_DAYS_AHEAD} days past the end of the world's "
                 f"timeline ({format_time(self.end, 'm')})."
             )
-        end_tick, known = math.ceil(until / TICK), self._cache.get("background")
-        if known is None or known.timeline.end_tick < end_tick:
-            readers, timeline = (
-                self.parameters.background_readers,
-                continue_news(self.timeline, end_tick),
-            )
-            known = simulate_background(self.laws, self.population, readers, timeline)
-            self._cache["background"] = known
-        return known
+        return continue_news(self.timeline, math.ceil(until / TICK))
+
+    def _simulate(self, timeline: Timeline) -> Background:
+        readers = self.parameters.background_readers
+        return simulate_background(self.laws, self.population, readers, timeline)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
