@@ -209,6 +209,15 @@ class RecNewsLiveEnv(gym.Env):
         crowd = self._site.crowd
         return crowd.population["return_rate"][crowd.minds["member"]]
 
+    def has_left(self) -> np.ndarray:
+        """Whether each reader has left for good, which is hidden from agents too."""
+        return np.isinf(self._site.crowd.minds["time"])
+
+    def open_topics(self) -> np.ndarray:
+        """Under rules: as bits, the topics that each position of the latest slates could take."""
+        assert self._site.editor
+        return self._site.editor.open_topics
+
     def _observe(self) -> tuple[Any, dict[str, Any]]:
         observed = allocate(self._rows, self.settings.num_candidates)
         self._site.present(observed)

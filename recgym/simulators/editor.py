@@ -45,6 +45,7 @@ class _Desk(NamedTuple):
     is_drawn: np.ndarray  # (most_live,) by a story's place in its tick
     filled: np.ndarray  # (NUM_TOPICS,) positions that each topic has so far
     plan: np.ndarray  # (slate_size,)
+    open_topics: np.ndarray  # (slate_size,) as bits, those that each free position could take
 
 
 class Editor:
@@ -57,8 +58,10 @@ class Editor:
             np.zeros(book.most_live, _OPTION),
             np.zeros(book.most_live, bool),
             np.zeros(NUM_TOPICS, np.int64),
-            np.zeros(slate_size, np.int64),
+            *np.zeros((2, slate_size), np.int64),
         )
+        self.open_topics = np.zeros((0, slate_size), np.int64)
+        """Of the latest slates. It is 0 for a position that a pin took."""
 
     def offer(
         self, crowd: Crowd, news: News, readers: np.ndarray, rows: np.ndarray, out: Observations
@@ -71,7 +74,9 @@ class Editor:
     ) -> np.ndarray:
         """(requests, slate_size) the picks to serve in place of `actions`; -1 for none."""
         picks = np.empty((len(readers), len(self._desk.plan)))
-        _arrange(self.book, self._desk, crowd, news, readers, actions, are_scores, picks)
+        self.open_topics = np.empty(picks.shape, np.int64)
+        arguments = crowd, news, readers, actions, are_scores, picks, self.open_topics
+        _arrange(self.book, self._desk, *arguments)
         return picks
 
     def record(self, crowd: Crowd, readers: np.ndarray, slates: Slates) -> None:
@@ -112,7 +117,7 @@ def _plan_slate(book: Rulebook, desk: _Desk, count: int) -> None:
         options[index].is_taken = False
     free = len(plan)
     for position, article in enumerate(book.pinned_articles):
-        plan[position] = -1
+        plan[position], desk.open_topics[position] = -1, 0
         for index in range(count if article else 0):
             if options[index].article == article:
                 plan[position], options[index].is_taken = index, True
@@ -131,7 +136,8 @@ def _plan_slate(book: Rulebook, desk: _Desk, count: int) -> None:
             owed += max(0, book.minimums[topic] - filled[topic])
             lacking |= int(filled[topic] < book.minimums[topic]) << topic
             with_room |= int(filled[topic] < book.caps[topic]) << topic
-        plan[position] = _take_best(desk, count, with_room if free > owed else lacking)
+        desk.open_topics[position] = with_room if free > owed else lacking
+        plan[position] = _take_best(desk, count, desk.open_topics[position])
         if plan[position] >= 0:
             filled[options[plan[position]].topic] += 1
         free -= 1
@@ -226,6 +232,7 @@ def _arrange(
     actions: np.ndarray,
     are_scores: bool,
     picks: np.ndarray,
+    open_topics: np.ndarray,
 ) -> None:
     for row, reader in enumerate(readers):
         count, action = crowd.minds[reader].candidates, actions[row]
@@ -238,7 +245,7 @@ def _arrange(
                 option.priority = max(option.priority, -position)
         _plan_slate(book, desk, count)
         for position, place in enumerate(desk.plan):
-            picks[row, position] = place
+            picks[row, position], open_topics[row, position] = place, desk.open_topics[position]
 
 
 @kernel
