@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 
+from recgym.features.columns import allocate
+
 SMALL_WORLD = {
     "extends": "demo",
     "name": "small",
@@ -42,6 +44,18 @@ def run_site(site, act, seed=0):
         assert not terminated
         yield observation, info | {"reward": reward}
         observation = following
+
+
+def learn_on(site, agent):
+    for observation, info in run_site(site, lambda seen: agent.act(seen, explore=True)):
+        agent.learn(observation, info)
+
+
+def remember(memory, reader, time, observation=None, clicked=False):
+    """Add a request with a slate of one."""
+    info = {"requests": 1, "readers": np.array([reader]), "request_time": np.array([time], float)}
+    info |= {"slate": np.zeros((1, 1), np.int32), "slate_clicks": np.full((1, 1), clicked, np.int8)}
+    memory.add_step(observation or allocate(1, 1)._asdict(), info | {"time": time})
 
 
 def sources(world):

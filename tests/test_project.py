@@ -50,7 +50,7 @@ def test_the_python_in_the_docs_runs(page, demo, tmp_path, monkeypatch):
 
 def test_the_yaml_in_the_docs_is_valid():
     (scenario,), (world,) = (blocks(f"docs/{name}.md", "yaml") for name in ("scenarios", "worlds"))
-    assert load_scenario(yaml.safe_load(scenario), {})[1][-1].minor_update == 600
+    assert load_scenario(yaml.safe_load(scenario), {})[1][-1].minor_update.length == 600
     assert recgym.load_simulator(yaml.safe_load(world)).parameters.churn == 0.01
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from pydantic import Field
 
 from recgym import storage
+from recgym.agents.orders import best_first
+from recgym.compiled import kernel
 from recgym.config import Config
 from recgym.envs.feed import Feed
 from recgym.errors import RecgymError, check_seed
@@ -19,6 +21,7 @@ from recgym.features.events import Events
 
 KIND = "agent"
 Observation = Mapping[str, np.ndarray]
+Info = Mapping[str, Any]
 
 
 class AgentSettings(Config):
@@ -35,31 +38,54 @@ class Agent(ABC):
     def __init__(self, settings: Any, feed: Feed, seed: int) -> None:
         self.settings, self.feed = settings, feed
         self.rng = np.random.default_rng(check_seed(seed))
+        self.totals: dict[str, float] = {}
 
     def attach(self, env: gym.Env | gym.vector.VectorEnv) -> None:
         """Act in this environment from now on: in its action mode, and with its sizes."""
         self.feed = feed_of(env)
 
-    def score(self, observation: Observation) -> np.ndarray:
+    def score(self, observation: Observation, info: Info | None = None) -> np.ndarray:
         """A score for each candidate, -inf where masked."""
-        batch, is_single = _as_batch(observation)
+        batch, is_single = _as_batch(observation, info)
         scores = np.where(batch["mask"], self._score(batch), -np.inf)
         return scores[0] if is_single else scores
 
-    def act(self, observation: Observation, explore: bool = False) -> Any:
-        """The action that shows the best candidates. Explore only if `learn` will follow."""
-        batch, is_single = _as_batch(observation)
+    def act(self, observation: Observation, explore: bool = False, info: Info | None = None) -> Any:
+        """The action that shows the best candidates.
+
+        Args:
+            explore: Only if `learn` will follow.
+            info: The one that came with the live site's observation, which says who is `waiting`.
+        """
+        batch, is_single = _as_batch(observation, info)
         rows, candidates = batch["mask"].shape
         if candidates != self.feed.num_candidates:
             raise RecgymError(
                 f"The agent acts on {self.feed.num_candidates} candidates, but the observation has "
                 f"{candidates}. Call agent.attach(env) first."
             )
-        real = np.flatnonzero(batch["mask"].any(axis=1)).max(initial=0) + 1
-        order = np.zeros((rows, self.feed.slate_size), np.int64)
-        order[:real] = self._rank({key: batch[key][:real] for key in batch}, explore)
-        actions = self.feed.to_actions(order)
+        real = _count_real(batch["mask"])
+        chosen = self.feed.to_actions(
+            self._rank({key: batch[key][:real] for key in batch}, explore)
+        )
+        actions = np.zeros((rows, *chosen.shape[1:]), chosen.dtype)
+        actions[:real] = chosen
         return actions[0] if is_single else actions
+
+    def propensities(self, observation: Observation, slate: np.ndarray) -> np.ndarray | None:
+        """The chance that the last `act` had of putting each place of `slate` where it is, given
+        those above it; or None if that is unknown. `slate` is (requests, slate_size), with -1 for
+        an empty position, whose chance means nothing."""
+        batch, _ = _as_batch(observation, None)
+        slate = np.atleast_2d(np.asarray(slate, np.int32))
+        real = min(len(slate), _count_real(batch["mask"]))
+        known = self._propensities({key: batch[key][:real] for key in batch}, slate[:real])
+        return known if known is None else np.pad(known, ((0, len(slate) - real), (0, 0)))
+
+    def diagnostics(self) -> dict[str, float]:
+        """The latest `loss`, and the totals so far of `minor_updates`, `major_updates`, `duels`,
+        `duels_won` and `gradient_steps`, as far as the agent has them."""
+        return dict(self.totals)
 
     def __call__(self, observation: Observation) -> Any:
         return self.act(observation)
@@ -67,7 +93,7 @@ class Agent(ABC):
     def pretrain(self, log: Events) -> None:  # noqa: B027 (most agents do not learn)
         """Learn from a world's own log, as `simulator.log_before(simulator.today)` gives it."""
 
-    def learn(self, observation: Observation, info: Mapping[str, Any]) -> None:  # noqa: B027
+    def learn(self, observation: Observation, info: Info) -> None:  # noqa: B027
         """Learn from a step of `RecNewsLive-v0`: the observation acted on, and the step's info."""
 
     def save(self, folder: str | Path) -> None:
@@ -90,12 +116,23 @@ class Agent(ABC):
         """(requests, candidates)"""
 
     def _rank(self, batch: Observation, explore: bool) -> np.ndarray:
-        """(requests, slate_size) places, best first."""
-        return best_first(self._score(batch), batch["mask"])[:, : self.feed.slate_size]
+        """(requests, candidates) places, best first."""
+        return best_first(self._score(batch), batch["mask"])
+
+    def _propensities(self, batch: Observation, slate: np.ndarray) -> np.ndarray | None:
+        return np.ones(slate.shape)
 
 
-def best_first(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    return np.argsort(np.where(mask, -scores, np.inf), kind="stable")
+@kernel
+def _count_real(mask: np.ndarray) -> int:
+    """The rows before the padding, and at least one."""
+    for row in range(len(mask) - 1, 0, -1):
+        found = 0
+        for place in range(mask.shape[1]):
+            found |= mask[row, place]
+        if found:
+            return row + 1
+    return 1
 
 
 def feed_of(env: gym.Env | gym.vector.VectorEnv) -> Feed:
@@ -107,21 +144,23 @@ def feed_of(env: gym.Env | gym.vector.VectorEnv) -> Feed:
     return feed
 
 
-def _as_batch(observation: Observation) -> tuple[Observation, bool]:
+def _as_batch(observation: Observation, info: Info | None) -> tuple[Observation, bool]:
     """The observation with a batch axis, checked against its mask; and whether it had none."""
     if not isinstance(observation, Mapping) or not observation.keys() >= set(Observations._fields):
         raise RecgymError(f"An observation is a dict of {', '.join(Observations._fields)}.")
     is_single = np.ndim(observation["mask"]) == 1
     rows, candidates = np.atleast_2d(observation["mask"]).shape[:2]
     batch = {}
-    for key, sample in _sample(candidates)._asdict().items():
+    for key, sample in _sample(candidates).items():
         values = np.asarray(observation[key], sample.dtype)
         batch[key] = values[None] if is_single else values
         if batch[key].shape != (rows, *sample.shape[1:]):
             raise RecgymError(f"The observation's '{key}' has the wrong shape, {values.shape}.")
+    if info is not None and "waiting" in info:
+        batch["readers"] = np.asarray(info["waiting"], np.int64).reshape(rows)
     return batch, is_single
 
 
 @cache
-def _sample(candidates: int) -> Observations:
-    return allocate(0, candidates)
+def _sample(candidates: int) -> dict[str, np.ndarray]:
+    return allocate(0, candidates)._asdict()

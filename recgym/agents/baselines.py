@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from recgym.agents.base import Agent, Observation
+from recgym.agents.orders import draw_chances, softmax_weights
 from recgym.errors import RecgymError
 from recgym.features.columns import COLUMNS
 from recgym.simulators.traffic import score_like_the_log
@@ -16,6 +17,9 @@ _CLICKS_1H = COLUMNS["article"].index("clicks_1h")
 class RandomAgent(Agent):
     def _score(self, batch: Observation) -> np.ndarray:
         return self.rng.random(batch["mask"].shape)
+
+    def _propensities(self, batch: Observation, slate: np.ndarray) -> np.ndarray:
+        return draw_chances(batch["mask"].astype(float), slate)
 
 
 class TrendingAgent(Agent):
@@ -45,6 +49,10 @@ class LoggedAgent(Agent):
         scores = np.empty(batch["mask"].shape)
         score_like_the_log(self._weights, article, pair, int(self.rng.integers(2**62)), scores)
         return scores
+
+    def _propensities(self, batch: Observation, slate: np.ndarray) -> np.ndarray:
+        scores = np.concatenate([batch["article"], batch["pair"]], axis=2) @ self._weights
+        return draw_chances(softmax_weights(scores, batch["mask"]), slate)
 
 
 class OracleAgent(Agent):

@@ -1,17 +1,16 @@
 """A zoo model that knows only ids, trained anew every few hours on the latest clicks."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from recgym import zoo
-from recgym.agents.base import Observation
+from recgym.agents.base import Info, Observation
 from recgym.agents.learning import LearningAgent
 from recgym.agents.ranking import ZooSettings
-from recgym.agents.schedule import Interval, Schedule
-from recgym.config import DAY, HOUR, Period
+from recgym.agents.schedule import Interval, every
+from recgym.config import DAY, Period
 from recgym.envs.feed import Feed
 from recgym.features.events import Events
 from recgym.threads import one_torch_thread
@@ -23,7 +22,7 @@ _LOGGED = 2**40  # added to the log's reader numbers, which are not the site's
 
 class CollaborativeSettings(ZooSettings):
     task = "refit"
-    update: Interval = 3.0 * HOUR
+    major_update: Interval = every("3h")
     window: Period = 1.0 * DAY
     """It trains on the clicks of this long, up to the latest."""
 
@@ -35,7 +34,6 @@ class CollaborativeAgent(LearningAgent):
     Settings = CollaborativeSettings
     settings: CollaborativeSettings
     _clicks: list[np.ndarray]  # rows of reader, article, topic and time
-    _schedule: Schedule
 
     def __init__(self, settings: CollaborativeSettings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
@@ -56,7 +54,7 @@ class CollaborativeAgent(LearningAgent):
         self._forget_site()
         self._refit()
 
-    def _remember(self, observation: Observation, info: Mapping[str, Any]) -> None:
+    def _remember(self, observation: Observation, info: Info) -> None:
         rows, positions = np.nonzero(info["slate_clicks"])
         places = rows, info["slate"][rows, positions]
         about = observation["candidates"][places], observation["topics"][places]
@@ -64,9 +62,9 @@ class CollaborativeAgent(LearningAgent):
             np.column_stack([info["readers"][rows], *about, info["request_time"][rows]])
         )
 
-    def _update(self, info: Mapping[str, Any]) -> None:
-        if self._schedule.is_due(info["time"]):
-            self._refit()
+    def major_update(self) -> None:
+        self._refit()
+        self._count("major_updates")
 
     def weights(self) -> dict[str, np.ndarray]:
         if self.model is None:
@@ -103,4 +101,3 @@ class CollaborativeAgent(LearningAgent):
     def _forget_site(self) -> None:
         super()._forget_site()
         self._clicks = [self._logged]
-        self._schedule = Schedule(self.settings.update)

@@ -1,87 +1,147 @@
-"""Probabilistic interleaving (Hofmann, Whiteson and de Rijke 2011)."""
+"""Merge several rankers into one slate, and share its clicks out among them.
+
+Ranker 0 is the incumbent. `orders` is (rankers, requests, candidates), and so is a `claim`.
+"""
+
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from recgym.agents.base import best_first
+from recgym.agents.orders import draw_chances
 from recgym.compiled import kernel
+from recgym.simulators.news import MAX_CANDIDATES
 
+Method = Literal["probabilistic", "team-draft"]
 TAU = 3
+_BY_RANK = np.arange(1.0, MAX_CANDIDATES + 1) ** -TAU
+_TOTALS = np.append(0, _BY_RANK.cumsum())
 
 
-def rank_weights(scores: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """1 / rank^tau for each candidate, and 0 where masked."""
-    weights = np.empty(scores.shape)
-    by_rank = np.arange(1.0, scores.shape[1] + 1) ** -TAU
-    weights[np.arange(len(scores))[:, None], best_first(scores, mask)] = by_rank
-    return weights * mask
+class Merged(NamedTuple):
+    method: Method
+    order: np.ndarray  # the merged slate, and then the rest as the incumbent ranks them
+    claims: np.ndarray  # each ranker's weight for each candidate, or 1 for those on its team
+
+    def chances(self, slate: np.ndarray) -> np.ndarray:
+        """(rankers, requests, slate_size): of each ranker drawing each place, given those above."""
+        return np.stack([draw_chances(claim, slate) for claim in self.claims])
+
+    def outcomes(self, slate: np.ndarray, clicked: np.ndarray) -> np.ndarray:
+        """For each challenger, the sum over requests of E[sign(its clicks - the incumbent's)]."""
+        if self.method == "probabilistic":
+            credit = self.chances(slate)
+        else:
+            credit = np.take_along_axis(self.claims[:, : len(slate)], slate.clip(0)[None], 2)
+        out = np.zeros(len(credit) - 1)
+        _add_outcomes(credit, clicked, np.empty(2 * slate.shape[1] + 3), out)
+        return out
 
 
 def interleave(
-    incumbent: np.ndarray, challenger: np.ndarray, slate_size: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Merge two rankers, given as `rank_weights` (requests, candidates).
-
-    Returns:
-        The places to show (requests, slate_size), and for each the probability that it was the
-        challenger who drew it. Once a request has no candidates left, its top place is repeated.
-    """
-    draws = rng.random((len(incumbent), slate_size))
-    places, credit = np.zeros(draws.shape, np.int64), np.full(draws.shape, 0.5)
-    _interleave(incumbent.copy(), challenger.copy(), draws, places, credit)
-    return places, credit
-
-
-def duel_outcome(credit: np.ndarray, clicked: np.ndarray) -> float:
-    """The sum over requests of E[sign(the challenger's clicks - the incumbent's)]."""
-    return _duel_outcome(credit, clicked, np.empty(credit.shape[1] + 1))
+    orders: np.ndarray, mask: np.ndarray, slate_size: int, method: Method, rng: np.random.Generator
+) -> Merged:
+    """Probabilistic interleaving (Hofmann, Whiteson and de Rijke 2011) or team draft (Radlinski,
+    Kurup and Joachims 2008). With over two rankers, their multileaved forms."""
+    rankers, requests, candidates = orders.shape
+    merged = Merged(method, np.empty_like(orders[0]), np.zeros(orders.shape))
+    counts, is_taken = mask.sum(axis=1), np.empty(candidates, bool)
+    if method == "probabilistic":
+        draws, totals = rng.random((requests, slate_size)), np.empty(rankers)
+        _draw(orders, counts, draws, totals, is_taken, merged.order, merged.claims)
+    else:
+        rounds = rng.random((requests, -(-slate_size // rankers), rankers)).argsort()
+        turns = rounds.reshape(requests, -1)[:, :slate_size]
+        _draft(orders, counts, turns, is_taken, merged.order, merged.claims)
+    return merged
 
 
 @kernel
-def _interleave(
-    incumbent: np.ndarray,
-    challenger: np.ndarray,
+def _draw(
+    orders: np.ndarray,
+    counts: np.ndarray,
     draws: np.ndarray,
-    places: np.ndarray,
-    credit: np.ndarray,
+    totals: np.ndarray,
+    is_taken: np.ndarray,
+    out: np.ndarray,
+    weights: np.ndarray,
 ) -> None:
-    for row in range(len(draws)):
-        ours, theirs = incumbent[row], challenger[row]
-        for position in range(draws.shape[1]):
-            our_total = their_total = 0.0
-            for place in range(len(ours)):
-                our_total += ours[place]
-                their_total += theirs[place]
-            if our_total == 0:
-                places[row, position] = places[row, 0]
-                continue
-            # Tossing a coin for the ranker and then sampling is sampling from their mean.
-            our_scale, their_scale = 1 / our_total, 1 / their_total
-            remaining, chosen = 2 * draws[row, position], 0
-            for place in range(len(ours)):
-                if ours[place] > 0:
-                    chosen = place
-                    remaining -= ours[place] * our_scale + theirs[place] * their_scale
+    for row, count in enumerate(counts):
+        for ranker in range(len(orders)):
+            totals[ranker] = _TOTALS[count]
+            for rank in range(count):
+                weights[ranker, row, orders[ranker, row, rank]] = _BY_RANK[rank]
+        is_taken[:] = False
+        filled = min(count, draws.shape[1])
+        for position in range(filled):
+            # The whole part of a draw picks the ranker, and the rest its candidate.
+            point = draws[row, position] * len(orders)
+            ranker, chosen = int(point), 0
+            remaining = (point - ranker) * totals[ranker]
+            for rank in range(count):
+                if not is_taken[orders[ranker, row, rank]]:
+                    chosen = orders[ranker, row, rank]
+                    remaining -= _BY_RANK[rank]
                     if remaining < 0:
                         break
-            their_chance = theirs[chosen] * their_scale
-            credit[row, position] = their_chance / (ours[chosen] * our_scale + their_chance)
-            places[row, position] = chosen
-            ours[chosen] = theirs[chosen] = 0
+            out[row, position], is_taken[chosen] = chosen, True
+            for ranker in range(len(orders)):
+                totals[ranker] -= weights[ranker, row, chosen]
+        _append_rest(orders[0, row], is_taken, filled, out[row])
 
 
 @kernel
-def _duel_outcome(credit: np.ndarray, clicked: np.ndarray, chances: np.ndarray) -> float:
-    outcome = 0.0
-    for row in range(len(credit)):
-        # chances[n] is the probability that n of the clicks so far are the challenger's.
-        chances[0], clicks = 1.0, 0
-        for position, share in enumerate(credit[row]):
-            if clicked[row, position]:
-                clicks += 1
-                chances[clicks] = 0
-                for count in range(clicks, 0, -1):
-                    chances[count] = chances[count] * (1 - share) + chances[count - 1] * share
-                chances[0] *= 1 - share
-        for count in range((clicks + 1) // 2):
-            outcome += chances[clicks - count] - chances[count]
-    return outcome
+def _draft(
+    orders: np.ndarray,
+    counts: np.ndarray,
+    turns: np.ndarray,
+    is_taken: np.ndarray,
+    out: np.ndarray,
+    teams: np.ndarray,
+) -> None:
+    for row, count in enumerate(counts):
+        is_taken[:] = False
+        filled = min(count, turns.shape[1])
+        for position in range(filled):
+            for place in orders[turns[row, position], row]:
+                if not is_taken[place]:
+                    out[row, position], is_taken[place] = place, True
+                    teams[turns[row, position], row, place] = 1
+                    break
+        _append_rest(orders[0, row], is_taken, filled, out[row])
+
+
+@kernel
+def _append_rest(order: np.ndarray, is_taken: np.ndarray, filled: int, out: np.ndarray) -> None:
+    for place in order:
+        if not is_taken[place]:
+            out[filled] = place
+            filled += 1
+
+
+@kernel
+def _add_outcomes(
+    credit: np.ndarray, clicked: np.ndarray, leads: np.ndarray, out: np.ndarray
+) -> None:
+    """`credit` (rankers, requests, slate_size) is in proportion to each one's share of a click."""
+    level = len(leads) // 2
+    for row in range(credit.shape[1]):
+        for challenger in range(1, len(credit)):
+            # leads[level + n] is the chance that the challenger is n clicks ahead so far.
+            leads[:] = 0
+            leads[level], clicks = 1, 0
+            for position in range(credit.shape[2]):
+                if not clicked[row, position]:
+                    continue
+                total = 0.0
+                for share in credit[:, row, position]:
+                    total += share
+                if total == 0:  # a rule put it there
+                    continue
+                up, down = credit[challenger, row, position], credit[0, row, position]
+                clicks, below = clicks + 1, 0.0
+                for index in range(level - clicks, level + clicks + 1):
+                    moved = below * up + leads[index + 1] * down
+                    below = leads[index]
+                    leads[index] = (moved + below * (total - up - down)) / total
+            for lead in range(1, clicks + 1):
+                out[challenger - 1] += leads[level + lead] - leads[level - lead]

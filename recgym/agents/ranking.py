@@ -1,7 +1,7 @@
 """A zoo network that predicts clicks, and ranks by them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -9,21 +9,23 @@ import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, model_validator
 from scipy.special import expit
+from torch import nn
 
 from recgym import zoo
 from recgym.agents.base import AgentSettings, Observation
 from recgym.agents.learning import ReplayAgent
 from recgym.agents.memory import ReplayMemory
-from recgym.agents.schedule import Interval, Schedule
-from recgym.config import HOUR, Config
+from recgym.agents.networks import GradientSettings
+from recgym.config import Config
 from recgym.envs.feed import Feed
 from recgym.errors import RecgymError, suggest
 from recgym.features.columns import NUM_TOPICS
 from recgym.features.events import Events
 from recgym.simulators.parameters import MAX_SLATE_SIZE
 from recgym.threads import one_torch_thread
+from recgym.zoo.layers import look_up
 from recgym.zoo.settings import resolve
-from recgym.zoo.training import Learner, Training, seeded, without_denormals
+from recgym.zoo.training import Learner, Training, check_device, seeded, without_denormals
 
 
 class ZooSettings(AgentSettings):
@@ -59,13 +61,9 @@ class Values(Config):
     topics: dict[str, NonNegativeFloat] = Field(default_factory=dict)
 
 
-class RankingSettings(ZooSettings):
+class RankingSettings(ZooSettings, GradientSettings):
     task = "feed"
     values: Values = Values()
-    update: Interval = 1.0 * HOUR
-    replay_ratio: float = Field(2.0, gt=0, le=1000)
-    memory: int = Field(200_000, ge=1, le=10_000_000)
-    pretrain_epochs: float = Field(2.0, ge=0, le=1000)
 
 
 @dataclass(frozen=True)
@@ -77,14 +75,13 @@ class _Replay:
     position_logits: torch.Tensor
 
     def batches(self, model: Any, training: Training, rng: np.random.Generator) -> Iterator[dict]:
-        slots = self.memory.settled(math.inf)
-        for _ in range(math.ceil(self.requests / training.batch_size) if len(slots) else 0):
-            batch = self.memory.fetch(rng.choice(slots, training.batch_size))
-            positions = torch.as_tensor(batch.position).long().clamp(max=MAX_SLATE_SIZE)
+        for _ in range(math.ceil(self.requests / training.batch_size)):
+            batch = self.memory.fetch(rng.integers(len(self.memory), size=training.batch_size))
+            positions = torch.as_tensor(batch.position, device=model.device).long()
             yield {
                 **batch.shown,
                 "labels": batch.clicked,
-                "offsets": self.position_logits[positions],
+                "offsets": look_up(self.position_logits, positions.clamp(max=MAX_SLATE_SIZE)),
             }
 
 
@@ -98,11 +95,12 @@ class RankingAgent(ReplayAgent):
     def __init__(self, settings: RankingSettings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
         own, self.training = settings.resolved()
+        device = check_device(settings.device)
         with seeded(self.rng):
             inputs = zoo.Inputs.from_space(feed.observation_space())
-            self.network = zoo.find(settings.ranker).model(inputs, own).eval()
+            self.network = zoo.find(settings.ranker).model(inputs, own).to(device).eval()
         # From about the log odds of a click, so that the network need not travel there first.
-        self.position_logits = torch.nn.Parameter(torch.full((MAX_SLATE_SIZE + 1,), -3.0))
+        self.position_logits = nn.Parameter(torch.full((MAX_SLATE_SIZE + 1,), -3.0, device=device))
         self._topic_values, self._article_values = np.ones(NUM_TOPICS), np.full(1, np.nan)
         self._learner: Learner | None = None
         self._forget_site()
@@ -126,21 +124,18 @@ class RankingAgent(ReplayAgent):
 
     def _pretrain(self, log: Events) -> None:
         if self.settings.pretrain_epochs and not log.clicked.all():  # clicks alone teach nothing
-            memory = ReplayMemory.of_log(log, self.settings.memory, self.feed.slate_size, self.rng)
-            epoch = min(len(log.time), self.settings.memory)
-            with one_torch_thread(), without_denormals(), seeded(self.rng):
-                frozen = _Replay(memory, epoch, self.position_logits.detach())
+            memory = self._memory_of(log)
+            with one_torch_thread(), without_denormals(), seeded(self.rng, self.network.device):
+                frozen = _Replay(memory, len(memory), self.position_logits.detach())
                 self.network.prepare(frozen, self.training, self.rng)
-            self._replay(memory, epoch * self.settings.pretrain_epochs)
+            self._replay(memory, len(memory) * self.settings.pretrain_epochs)
 
-    def _update(self, info: Mapping[str, Any]) -> None:
-        if self._schedule.is_due(info["time"]):
-            self._replay(self.memory, self._unreplayed * self.settings.replay_ratio)
-            self._unreplayed = 0
+    def _learn_from(self, memory: ReplayMemory, requests: int) -> None:
+        self._replay(memory, requests * self.settings.replay_ratio)
 
     def weights(self) -> dict[str, np.ndarray]:
-        return {name: weight.numpy() for name, weight in self.network.state_dict().items()} | {
-            "position_logits": self.position_logits.detach().numpy(),
+        tensors = self.network.state_dict() | {"position_logits": self.position_logits.detach()}
+        return {name: weight.cpu().numpy() for name, weight in tensors.items()} | {
             "topic_values": self._topic_values,
             "article_values": self._article_values,
         }
@@ -154,7 +149,7 @@ class RankingAgent(ReplayAgent):
 
     def _score(self, batch: Observation) -> np.ndarray:
         """The value of a click times its probability, at an average position."""
-        average = self.position_logits.detach().numpy()[1 : self.feed.slate_size + 1].mean()
+        average = self.position_logits.numpy(force=True)[1 : self.feed.slate_size + 1].mean()
         own = self._article_values.take(batch["candidates"], mode="clip")
         values = np.where(np.isnan(own), self._topic_values[batch["topics"]], own)
         return values * expit(self.network.infer(batch).astype(float) + average)
@@ -164,9 +159,7 @@ class RankingAgent(ReplayAgent):
             self.network, self.training, [self.position_logits]
         )
         data = _Replay(memory, requests, self.position_logits)
-        with one_torch_thread(), without_denormals(), seeded(self.rng):
-            self._learner.learn(self.network.batches(data, self.training, self.rng))
-
-    def _forget_site(self) -> None:
-        super()._forget_site()
-        self._schedule = Schedule(self.settings.update)
+        with one_torch_thread(), without_denormals(), seeded(self.rng, self.network.device):
+            batches = self.network.batches(data, self.training, self.rng)
+            self.totals["loss"] = self._learner.learn(batches)
+        self._count("gradient_steps", math.ceil(requests / self.training.batch_size))

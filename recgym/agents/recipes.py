@@ -20,11 +20,17 @@ Env: TypeAlias = gym.Env | gym.vector.VectorEnv
 # Imported on use, so that the baselines need no torch.
 _TYPES = {
     "collaborative": ("collaborative", "CollaborativeAgent"),
+    "dbgd": ("online", "DBGDAgent"),
     "drn": ("drn", "DRNAgent"),
+    "hlinucb": ("hlinucb", "HLinUCBAgent"),
+    "lints": ("linear", "LinTSAgent"),
+    "linucb": ("linear", "LinUCBAgent"),
     "logged": ("baselines", "LoggedAgent"),
     "oracle": ("baselines", "OracleAgent"),
+    "pdgd": ("online", "PDGDAgent"),
     "random": ("baselines", "RandomAgent"),
     "ranking": ("ranking", "RankingAgent"),
+    "slateq": ("slateq", "SlateQAgent"),
     "trending": ("baselines", "TrendingAgent"),
 }
 

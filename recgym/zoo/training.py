@@ -56,19 +56,21 @@ class Learner:
         self._weights = [weight for group in groups for weight in group["params"]]
         self._optimizer = torch.optim.Adam(groups, training.learning_rate, fused=True)
 
-    def learn(self, batches: Iterable[Arrays]) -> None:
+    def learn(self, batches: Iterable[Arrays]) -> float:
+        """Take a step on each batch, and return their mean loss."""
         self.model.train()
-        total = torch.zeros((), device=self.model.device)
+        total, steps = torch.zeros((), device=self.model.device), 0
         for batch in batches:
             loss = self.model.loss(self.model.tensors(batch), self.training)
             loss.backward()
             self._optimizer.step()
             for weight in self._weights:
                 weight.grad = None
-            total += loss.detach()
+            total, steps = total + loss.detach(), steps + 1
         self.model.eval()
         if not total.isfinite():
             raise RecgymError("The training loss diverged: lower the learning_rate.")
+        return total.item() / max(steps, 1)
 
 
 def train(

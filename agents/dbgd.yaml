@@ -1,0 +1,2 @@
+# Dueling-bandit gradient descent: one challenger at a time.
+type: dbgd

@@ -1,0 +1,2 @@
+# The paper's DDQN+U+DBGD, which is DRN in full.
+extends: drn-deepfm

@@ -1,0 +1,2 @@
+# LinUCB with parameters per reader, and hidden features per article.
+type: hlinucb

@@ -1,0 +1,2 @@
+# A linear bandit that explores by Thompson sampling.
+type: lints

@@ -1,0 +1,2 @@
+# A linear bandit that shows the highest upper bounds.
+type: linucb

@@ -1,0 +1,3 @@
+# Multileave gradient descent: nine challengers share each slate with the incumbent.
+extends: dbgd
+challengers: 9

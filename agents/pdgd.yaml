@@ -1,0 +1,2 @@
+# Pairwise differentiable gradient descent.
+type: pdgd

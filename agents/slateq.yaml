@@ -1,0 +1,2 @@
+# Q-learning with a slate's value decomposed over its articles.
+type: slateq
