@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LOCK := requirements-dev.lock
 
-.PHONY: quickstart test lint install lock test-lowest
+.PHONY: quickstart test lint install lock schema test-lowest
 
 quickstart: install
 	$(BIN)/recgym run quickstart --out out
@@ -14,6 +14,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+schema: install
+	$(BIN)/recgym recipes schema > docs/scenario.schema.json
 
 install: .venv/installed
 

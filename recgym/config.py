@@ -1,7 +1,8 @@
 """Typed settings, and the YAML recipes that fill them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Self, get_args
 
@@ -12,6 +13,7 @@ from pydantic import (
     Field,
     PlainSerializer,
     ValidationError,
+    WithJsonSchema,
     model_validator,
 )
 
@@ -46,9 +48,19 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:f}s"
 
 
-Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(format_duration)]
+Duration = Annotated[
+    float,
+    BeforeValidator(parse_duration),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"type": "string", "pattern": r"^\s*\d+\.?\d*\s*[A-Za-z]+\s*$"}),
+]
 """Written with a unit, held in seconds."""
 Period = Annotated[Duration, Field(gt=0)]
+
+
+class SettingError(RecgymError):
+    key: tuple[str | int, ...] = ()
+    """The path to the setting at fault."""
 
 
 class Config(BaseModel):
@@ -77,7 +89,9 @@ class Config(BaseModel):
         except ValidationError as error:
             # A misspelt key also makes the right one go missing; the misspelling is the cause.
             fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-            raise RecgymError(f"{where}: {cls._explain(fault)}") from None
+            explained = SettingError(f"{where}: {cls._explain(fault)}")
+            explained.key = fault["loc"]
+            raise explained from None
 
     @classmethod
     def _explain(cls, fault: Mapping[str, Any]) -> str:
@@ -97,9 +111,11 @@ class Config(BaseModel):
     def _keys_under(cls, path: tuple[str, ...]) -> list[str]:
         if not path:
             return list(cls.model_fields)
-        annotation = cls.model_fields[path[0]].annotation
-        section: Any = next(iter(get_args(annotation)), annotation)
-        return section._keys_under(path[1:])
+        field, *rest = (key for key in path if isinstance(key, str))  # not places in lists
+        section: Any = cls.model_fields[field].annotation
+        while get_args(section):
+            section = get_args(section)[0]
+        return section._keys_under(tuple(rest))
 
 
 def built_in_recipes(kind: str) -> dict[str, Path]:
@@ -111,21 +127,52 @@ def built_in_recipes(kind: str) -> dict[str, Path]:
 
 def resolve_recipe(kind: str, recipe: object, depth: int = 0) -> dict[str, Any]:
     """The settings of a recipe name, YAML file or mapping, laid over those that it `extends`."""
-    if isinstance(recipe, Mapping):
-        values = plain_keys(recipe)
-    elif isinstance(recipe, str | Path):
-        recipes = built_in_recipes(kind)
-        if not is_yaml(recipe) and recipe not in recipes:
-            raise RecgymError(f"Unknown {kind} '{recipe}'. {suggest(recipe, recipes)}")
-        path = recipes.get(str(recipe), Path(recipe).expanduser())
-        values = {"name": path.stem} | _anchor(kind, read_yaml(path), path.parent)
-    else:
-        raise RecgymError(f"{recipe!r:.60} is no {kind}: give a name, a YAML file or a mapping.")
+    values = _own_values(kind, recipe)
     if "extends" not in values:
         return values
     if depth > 20:
         raise RecgymError(f"The {kind} recipe '{values['extends']}' extends itself.")
     return _overlay(resolve_recipe(kind, values.pop("extends"), depth + 1), values)
+
+
+@contextmanager
+def naming_the_file(kind: str, recipe: object) -> Iterator[None]:
+    """Make an error in a setting name the file that has it, of those that `recipe` extends."""
+    try:
+        yield
+    except SettingError as error:
+        while (
+            error.key
+            and recipe is not None
+            and not (isinstance(recipe, str) and Path(recipe).is_dir())
+        ):
+            values = _own_values(kind, recipe)
+            if _has_key(values, error.key):
+                is_file = isinstance(recipe, str | Path) and is_yaml(recipe)
+                if is_file and str(recipe) not in str(error):
+                    raise RecgymError(f"{error} It is in {recipe}.") from None
+                break
+            recipe = values.get("extends")
+        raise RecgymError(str(error)) from None
+
+
+def _has_key(values: Any, path: tuple[str | int, ...]) -> bool:
+    if not path or not isinstance(values, Mapping):
+        return True
+    values, key = plain_keys(values), plain_name(path[0])
+    return key in values and _has_key(values[key], path[1:])
+
+
+def _own_values(kind: str, recipe: object) -> dict[str, Any]:
+    if isinstance(recipe, Mapping):
+        return plain_keys(recipe)
+    if not isinstance(recipe, str | Path):
+        raise RecgymError(f"{recipe!r:.60} is no {kind}: give a name, a YAML file or a mapping.")
+    recipes = built_in_recipes(kind)
+    if not is_yaml(recipe) and recipe not in recipes:
+        raise RecgymError(f"Unknown {kind} '{recipe}'. {suggest(recipe, recipes)}")
+    path = recipes.get(str(recipe), Path(recipe).expanduser())
+    return {"name": path.stem} | _anchor(kind, read_yaml(path), path.parent)
 
 
 def is_yaml(name: str | Path) -> bool:
@@ -139,15 +186,18 @@ def _anchor(kind: str, recipe: Any, folder: Path) -> Any:
         if kind == "simulator" and not (path / "simulator.json").is_file():
             path = built_in_recipes(kind).get(recipe, path)
         return str(path) if kind == "simulator" or is_yaml(recipe) else recipe
+    if isinstance(recipe, list):
+        return [_anchor(kind, each, folder) for each in recipe]
     if not isinstance(recipe, dict):
         return recipe
     recipe = plain_keys(recipe)
-    kinds = {"extends": kind, "simulator": "simulator"}
+    kinds = {"extends": kind, "simulator": "simulator", "agents": "agent"}
     anchored = {key: _anchor(kinds[key], recipe[key], folder) for key in kinds if key in recipe}
+    file, _, name = str(recipe.get("type")).rpartition(":")
+    if file.endswith(".py"):
+        anchored["type"] = f"{folder / Path(file).expanduser()}:{name}"
     if isinstance(recipe.get("fit_from"), str):
         anchored["fit_from"] = str(folder / Path(recipe["fit_from"]).expanduser())
-    if isinstance(recipe.get("agents"), list):
-        anchored["agents"] = [_anchor("agent", agent, folder) for agent in recipe["agents"]]
     return recipe | anchored
 
 

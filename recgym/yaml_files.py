@@ -43,6 +43,14 @@ def read_yaml(path: Path) -> dict[str, Any]:
     return plain_keys(values)
 
 
+def parse_value(text: str, where: str) -> Any:
+    """One value, as it would be written after a key."""
+    try:
+        return yaml.load(text.encode(errors="replace"), _StrictLoader)
+    except (yaml.YAMLError, ValueError) as error:
+        raise RecgymError(f"{where}: {getattr(error, 'problem', error)}.") from None
+
+
 class _StrictLoader(yaml.SafeLoader):
     """Refuses repeated keys and oversized data, and leaves `007`, `12:30` and `NO` as typed."""
 

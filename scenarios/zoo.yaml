@@ -5,7 +5,7 @@ warm_up: 1d
 duration: 2d
 seeds: 3
 workers: 2
-offline: true
+warm_up_auc: true
 agents:
   - random
   - trending

@@ -23,7 +23,7 @@ def test_hand_worked_metrics():
         0,
         np.arange(ticks + 1) * 5,
         article=np.tile(np.arange(1, 6, dtype=np.int32), ticks),
-        exposure=np.tile(np.array([30, 30, 30, 4, 6], np.float32), ticks),
+        exposure=np.tile(np.array([30, 30, 26, 6, 8], np.float32), ticks),
         born=np.array([0, 0, 0, -9, -9, -9.0]) * HOUR,
         topic=np.array([0, 1, 2, 2, 0, 1], np.int32),
     )
@@ -44,7 +44,7 @@ def test_hand_worked_metrics():
             "positions": np.count_nonzero(articles),
         }
         board.record(info, np.int8(np.array(articles) > 0))
-    metrics, second = board.metrics(np.array([0.2, 0.4, 0.5, 0.5, 9])), 1 / np.log2(3)
+    (metrics, spreads), second = board.metrics(np.array([0.2, 0.4, 0.5, 0.5, 9])), 1 / np.log2(3)
     expected = {
         "ctr": 5 / 11,
         "precision@5": 5 / 20,
@@ -70,10 +70,12 @@ def test_hand_worked_metrics():
     }
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)
     assert "ctr_new" not in metrics
+    assert spreads["clicks_per_reader"] == pytest.approx(np.std([4, 1, 0, 0]) / (5 / 4))
     assert board.curves() == {"ctr": [2 / 5, 3 / 6], "retention": [0, 1 / 2, 1 / 2]}
 
 
-def test_regret_is_the_expected_clicks_that_the_oracles_slate_would_add():
+def test_regret_is_the_expected_clicks_that_the_oracles_slate_would_add(monkeypatch):
+    monkeypatch.setattr("recgym.experiments.trial._JUDGED_EVERY", 1)
     trial, gaps, expected, clicks = begin(["random"], warm_up="0h", duration="1d"), [], 0, 0
     laws = trial.site.simulator.laws[0]
 

@@ -13,6 +13,7 @@ from recgym.simulators import Simulator
 from recgym.simulators.news import Timeline
 
 NOTES_PER_INTERVAL = 8
+_TOTALS = ("minor_updates", "major_updates", "duels", "duels_won")
 
 
 class Diary:
@@ -26,8 +27,11 @@ class Diary:
 
     def note_agent(self, agent: Agent, time: float) -> None:
         while self._start + self._notes * self._gap <= time and self._notes <= self._last_note:
-            for name, value in getattr(agent, "diagnostics", dict)().items():
-                self.diagnostics.setdefault(name, [0.0] * self._notes).append(float(value))
+            totals = agent.diagnostics()
+            for name in _TOTALS:
+                if name in totals or name in self.diagnostics:
+                    noted = self.diagnostics.setdefault(name, [0.0] * self._notes)
+                    noted.append(float(totals[name]) if name in totals else noted[-1])
             self._notes += 1
 
     def note_feed(self, info: Mapping[str, Any]) -> None:
@@ -38,13 +42,13 @@ class Diary:
             self._times[len(self._slates) - 1] = info["request_time"][row]
 
     def describe_feeds(self, world: Simulator, timeline: Timeline) -> list[dict[str, Any]]:
-        item_ids, topics = world.events.item_ids if world.events else (), ["", *world.topics]
+        topics = ["", *world.topics]
         return [
             {
                 "time": format_time(time, "m"),
                 "articles": [
                     {
-                        "name": item_ids[article] if article < len(item_ids) else f"#{article}",
+                        "name": world.name_article(article),
                         "topic": topics[timeline.topic[article]],
                         "hours": max(0.0, time - float(timeline.born[article])) / HOUR,
                         "clicked": bool(click),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recgym.agents import Agent
-from recgym.agents.base import AgentSettings, Observation
+from recgym.agents.base import AgentSettings, Info, Observation
 from recgym.envs import RecNewsLiveEnv
 from recgym.envs.feed import ActionReader, unbatch
 from recgym.envs.live import SiteSettings
@@ -85,7 +85,9 @@ class _Function(Agent):
         self._reader_for = cache(partial(ActionReader, feed))
         self._shape = feed.action_space().shape or ()
 
-    def act(self, observation: Observation, explore: bool = False) -> np.ndarray:
+    def act(
+        self, observation: Observation, explore: bool = False, info: Info | None = None
+    ) -> np.ndarray:
         actions = np.zeros((len(observation["mask"]), *self._shape))
         if not (waiting := int(observation["mask"].any(axis=1).sum())):
             return actions

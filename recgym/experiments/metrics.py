@@ -6,7 +6,7 @@ from recgym.config import HOUR
 
 TOP = 5  # the positions that precision counts
 FRESH_AGE = 3.0 * HOUR
-RARE_EXPOSURE = 0.05
+RARE_EXPOSURE = 0.1
 
 
 class Metric(NamedTuple):
@@ -60,13 +60,19 @@ METRICS = {
     "freshness": Metric("The share of showings in which the article was under 3 hours old.", ".1%"),
     "rare_share": Metric(
         "The share of showings that went to articles which the log rarely showed: those that "
-        "between them had the last 5% of its exposure at the time. The world knows least of these.",
+        "between them had the last 10% of its exposure at the time. The world knows them least.",
         ".1%",
         -1,
     ),
 }
+RULES_COST = "rules_cost"
+_COST = Metric("The clicks per reader that the agent would add without the rules.", ".2f", -1)
+OF_THE_SITE = ("first_day_ctr", "regret", "coverage", "exposure_gini")
+"""These are not measured reader by reader, so no real A/B test is sized for them."""
+OF_RETURNS = ("clicks_per_reader", "requests_per_reader", "activeness", "retention", "return_time")
+"""These depend on how often readers come."""
 SEGMENTS = {
-    "new": "joined during the run or its warm-up",
+    "new": "those who joined during the run or its warm-up",
     "light": "the half of the others who return least often",
     "heavy": "the half who return most often",
 }
@@ -86,4 +92,6 @@ SEGMENT_METRICS = {f"{name}_{segment}": name for name in SEGMENTED for segment i
 
 def describe_metric(name: str) -> Metric:
     """Any metric of a run, also one of a segment or an offline one."""
+    if name == RULES_COST:
+        return _COST
     return METRICS.get(SEGMENT_METRICS.get(name, name.removeprefix("offline_")), Metric(""))

@@ -89,3 +89,10 @@ def _family(agent: AgentSettings) -> str:
     from recgym import zoo
 
     return zoo.find(agent.ranker).family
+
+
+MEANINGS = {METRIC: MEANING}
+
+
+def metric_in(results: pd.DataFrame) -> str | None:
+    return METRIC if METRIC in set(results["metric"]) else None

@@ -2,40 +2,105 @@
 
 import json
 import re
-from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
-from recgym import __version__, storage
+import pandas as pd
+
+from recgym import storage
+from recgym.experiments.keys import versions
 from recgym.experiments.publishing import check_folder, publish
-from recgym.experiments.report import Comparison, render_report
+from recgym.experiments.report import render_report
+from recgym.experiments.store import Store
+from recgym.experiments.study import Study
+from recgym.experiments.verdict import Verdict
 
-_FILES = ("results.csv", "report.html", "run.json")
+_TABLES = ("results.csv", "differences.csv", "robustness.csv", "tuning.csv")
+_FILES = (*_TABLES, "report.html", "run.json")
 
 
 def check_output(folder: Path) -> None:
     check_folder(folder, _FILES)
+    for name in ("trials", "exports"):
+        storage.check_writable(folder / name)
 
 
-def write_output(folder: Path, comparison: Comparison) -> None:
-    results = comparison.results.copy()
-    for column in ("world", "agent"):
-        results[column] = results[column].map(_keep_as_text)
+def write_output(folder: Path, study: Study, verdict: Verdict | None, store: Store) -> None:
+    tunings = [each.tuning.results() for each in study.comparisons if each.tuning]
+    tables = (
+        study.results,
+        _tabulate_differences(study),
+        verdict and _tabulate_robustness(verdict),
+        pd.concat(tunings) if tunings else None,
+    )
     record = {
         "recgym": "results",
         "format": storage.FORMAT_VERSION,
-        "versions": {"recgym": __version__}
-        | {name: version(name) for name in ("numba", "numpy", "torch")},
-        "scenario": comparison.resolved_scenario(),
-        "world": {"name": comparison.world.name, "parameters": comparison.world.describe()},
+        "versions": versions(),
+        "scenario": study.plan.resolve(),
+        "verdict": verdict and verdict.summary(),
+        "failures": [run._asdict() for run in study.failures],
+        "worlds": [
+            {
+                "name": each.case.name,
+                "key": each.case.world.key,
+                "settings": each.case.protocol.with_threads(None).model_dump(mode="json"),
+                "tuned": each.chosen,
+                "validated_errors": each.case.errors,
+                "parameters": each.case.parameters,
+            }
+            for each in study.comparisons
+        ],
+        "exports": _list_exports(study, store),
     }
     texts = (
-        results.to_csv(index=False, lineterminator="\n"),
-        render_report(comparison),
+        *(None if table is None else _to_csv(table) for table in tables),
+        render_report(study, verdict),
         json.dumps(record, indent=1),
     )
-    publish(folder, {name: text.encode() for name, text in zip(_FILES, texts, strict=True)})
+    contents = (None if text is None else text.encode() for text in texts)
+    publish(folder, dict(zip(_FILES, contents, strict=True)))
 
 
-def _keep_as_text(name: str) -> str:
+def _tabulate_differences(study: Study) -> pd.DataFrame:
+    rows = [
+        (world, agent, pair.baseline, metric, gap.mean, gap.low, gap.high, pair.lift.mean, is_clear)
+        for (world, metric, agent), pair in study.differences.items()
+        for gap, is_clear in [(pair.difference, pair.difference.is_clear_of_zero)]
+    ]
+    names = ["world", "agent", "baseline", "metric", "difference", "low", "high", "lift", "clear"]
+    return pd.DataFrame(rows, columns=names)
+
+
+def _tabulate_robustness(verdict: Verdict) -> pd.DataFrame:
+    rows = [
+        (own.case.name, own.label, own.winner, agent, metric, lift.mean, lift.low, lift.high)
+        for own in verdict.standings
+        for metric, lifts in own.lifts.items()
+        for agent, lift in lifts.items()
+    ]
+    names = ["world", "change", "winner", "agent", "metric", "lift", "low", "high"]
+    return pd.DataFrame(rows, columns=names)
+
+
+def _list_exports(study: Study, store: Store) -> list[dict[str, Any]]:
+    return [
+        {
+            "world": each.case.name,
+            "agents": names,
+            "seed": job.seed,
+            "folder": f"exports/{path.name}",
+        }
+        for each in study.comparisons
+        for names, job in each.main.jobs()
+        if (path := store.exports_of(job)) and path.is_dir()
+    ]
+
+
+def _to_csv(table: pd.DataFrame) -> str:
+    return table.map(_keep_as_text).to_csv(index=False, lineterminator="\n")
+
+
+def _keep_as_text(cell: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{name}" if re.match(r"\s*[=+\-@]", name) else name
+    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[=+\-@]", cell) else cell

@@ -2,7 +2,8 @@
 
 import base64
 import io
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import jinja2
@@ -13,8 +14,11 @@ from recgym.config import format_duration
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's palette, which stays distinct under colour blindness.
-COLOURS = ("#777777", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9")
+# Okabe and Ito's palette, which stays distinct under colour blindness, and three dark ones.
+COLOURS = (
+    *("#777777", "#E69F00", "#0072B2", "#009E73", "#CC79A7", "#D55E00", "#56B4E9"),
+    *("#000000", "#882255", "#999933"),
+)
 
 
 def render_page(template: str, **values: Any) -> str:
@@ -29,16 +33,30 @@ def render_page(template: str, **values: Any) -> str:
 
 def plot(draw: Callable[["Axes"], None], size: tuple[float, float]) -> str:
     """An SVG data URI: as an image, nothing in it can run. `size` is in inches."""
+    return plot_panels([(draw, size[1])], size[0])
+
+
+def plot_panels(
+    panels: Sequence[tuple[Callable[["Axes"], None], float]],
+    width: float,
+    margin: float = 0,
+    finish: Callable[[Sequence["Axes"]], None] = lambda axes: None,
+) -> str:
+    """One above the other, on one x axis. Each has its height, and `margin` adds to their sum."""
     import matplotlib
     from matplotlib.figure import Figure
 
     style = {"svg.hashsalt": "recgym", "svg.fonttype": "none", "text.parse_math": False}
-    with matplotlib.rc_context(style):  # type: ignore[arg-type]
-        figure = Figure(figsize=size, layout="constrained")
-        axes = figure.subplots()
-        draw(axes)
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
+    heights = [height for _, height in panels]
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph")  # the browser draws the text, in its own fonts
+        figure = Figure(figsize=(width, sum(heights) + margin), layout="constrained")
+        column = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)
+        for (draw, _), axes in zip(panels, column[:, 0], strict=True):
+            draw(axes)
+            axes.grid(alpha=0.25)
+            axes.spines[["top", "right"]].set_visible(False)
+        finish(list(column[:, 0]))
         image = io.BytesIO()
         figure.savefig(image, format="svg", metadata={"Date": None})
     return f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"

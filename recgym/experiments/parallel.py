@@ -1,75 +1,213 @@
-"""Share trials between this process and its workers."""
+"""Share jobs between workers, any of which may die."""
 
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeAlias
+import os
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import Counter, deque
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 import loky
 
-from recgym.agents.base import AgentSettings
 from recgym.errors import RecgymError
-from recgym.experiments.protocol import Protocol
-from recgym.experiments.trial import Outcome, run_trial
-from recgym.simulators import Simulator
+from recgym.experiments.jobs import Failure, Job, Result, Worker, pack
+from recgym.experiments.keys import versions
+from recgym.experiments.worlds import WorldPlan
 
-Trial: TypeAlias = tuple[AgentSettings, int]
-_worker_world: list[Simulator] = []  # in a worker, the world and the traffic cached in it
+ATTEMPTS = 3
+ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+_DIED = "Its worker died each time, perhaps for lack of memory."
 
 
-def run_trials(
-    world: Simulator,
-    protocol: Protocol,
-    trials: Sequence[Trial],
-    processes: int | None,
-    on_progress: Callable[[float], object],
-) -> dict[tuple[str, int], Outcome]:
-    """Outcomes by agent and seed. This process takes trials too, which saves a copy of torch."""
-    queue, outcomes = deque(trials), {}
-    workers = min(processes or loky.cpu_count(), len(trials)) - 1
+class WorkerDied(Exception):
+    pass
 
-    def work(run: Callable[[Trial], Outcome]) -> None:
+
+class Slot(ABC):
+    """A way to reach one `Worker`."""
+
+    site_key: object = None
+
+    @abstractmethod
+    def call(self, method: str, *arguments: Any) -> Any:
+        """Raises `WorkerDied`."""
+
+    def load(self, world: WorldPlan) -> None:
+        self.call("load", pack(world))
+
+    def run(self, job: Job, exports: Path | None) -> Result:
+        return self.call("run", job, exports)
+
+    def close(self) -> None:  # noqa: B027 (this process has nothing to stop)
+        pass
+
+
+class _ThisProcess(Slot):
+    def __init__(self) -> None:
+        self._worker = Worker()
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._worker, method)(*arguments)
+
+    def load(self, world: WorldPlan) -> None:
+        self._worker.load(world)
+
+
+class Process(Slot):
+    def __init__(self) -> None:
+        self._pool = loky.ProcessPoolExecutor(
+            1, initializer=_end_with_parent, initargs=(os.getpid(),), env=ONE_THREAD
+        )
+
+    def call(self, method: str, *arguments: Any) -> Any:
         try:
-            while trial := _pop(queue):
-                outcomes[trial[0].name, trial[1]] = run(trial)
-                on_progress(len(outcomes) / len(trials))
-        finally:
-            queue.clear()  # after a failure, nobody starts another
-
-    def run_here(trial: Trial) -> Outcome:
-        return run_trial(world, protocol, *trial)[1]
-
-    def run_in_worker(trial: Trial) -> Outcome:
-        try:
-            return pool.submit(_run_in_worker, protocol, trial).result()
+            return self._pool.submit(_call_worker, method, *arguments).result()
         except loky.BrokenProcessPool:
-            raise RecgymError("A worker died, perhaps for lack of memory: try fewer.") from None
+            raise WorkerDied from None
 
-    if not workers:
-        work(run_here)
-        return outcomes
-    pool = loky.ProcessPoolExecutor(workers, initializer=_receive_world, initargs=(world,))
-    with ThreadPoolExecutor(workers) as threads:
+    def close(self) -> None:
+        self._pool.shutdown(kill_workers=True)
+
+
+_worker = cache(Worker)
+
+
+def _call_worker(method: str, *arguments: Any) -> Any:
+    return getattr(_worker(), method)(*arguments)
+
+
+def _end_with_parent(parent: int) -> None:
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+class Crew:
+    """Does a list of jobs. A thread feeds each worker, and the caller's thread may be one too."""
+
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        worlds: Mapping[str, WorldPlan],
+        exports: Callable[[Job], Path | None],
+        on_done: Callable[[Job, Result], object],
+    ) -> None:
+        self._worlds, self._exports, self._on_done = worlds, exports, on_done
+        self._waiting: dict[object, deque[Job]] = {}
+        for job in jobs:
+            self._waiting.setdefault(job.site_key, deque()).append(job)
+        self._retries: deque[Job] = deque()
+        self._deaths: Counter[Job] = Counter()
+        self._slots: list[Slot] = []
+        self._left, self._is_closed = len(jobs), False
+        self._error: BaseException | None = None
+        self._changed = threading.Condition()
+
+    def work(self, open_slot: Callable[[], Slot], others: int, here: bool) -> None:
+        """With so many `others`, and in this process too if `here`, which saves a copy of torch."""
         try:
-            feeders = [threads.submit(work, run_in_worker) for _ in range(workers)]
-            work(run_here)
-            for feeder in feeders:
-                feeder.result()
+            for _ in range(others):
+                threading.Thread(target=self._feed, args=(open_slot,), daemon=True).start()
+            if here:
+                self._slots.append(slot := _ThisProcess())
+                while job := self._take(slot):
+                    self._do(slot, job)
+            with self._changed:
+                self._changed.wait_for(lambda: not self._left or self._error)
+            if self._error:
+                raise self._error
         finally:
-            pool.shutdown(kill_workers=True)
-    return outcomes
+            with self._changed:
+                self._is_closed = True
+                self._changed.notify_all()
+            for opened in list(self._slots):
+                opened.close()
 
+    def _feed(self, open_slot: Callable[[], Slot]) -> None:
+        try:
+            while slot := self._start(open_slot):
+                if not self._serve(slot):
+                    return
+        except BaseException as error:
+            with self._changed:
+                self._error = self._error or error
+                self._changed.notify_all()
 
-def _pop(queue: deque[Trial]) -> Trial | None:
-    try:
-        return queue.popleft()
-    except IndexError:
-        return None
+    def _start(self, open_slot: Callable[[], Slot]) -> Slot | None:
+        """A worker takes no job until it is ready, which on a busy cluster may be never."""
+        for _ in range(ATTEMPTS):
+            with self._changed:
+                if self._is_closed:
+                    return None
+                self._slots.append(slot := open_slot())
+            try:
+                theirs = slot.call("versions")
+            except WorkerDied as error:
+                cause = str(error)
+                continue
+            if differences := [name for name in versions() if theirs.get(name) != versions()[name]]:
+                raise RecgymError(
+                    f"A worker has another version of {', '.join(differences)}, so its results "
+                    "could differ. Install the same recgym and libraries on every machine."
+                )
+            return slot
+        raise RecgymError(f"A worker could not be started. {cause}".strip())
 
+    def _serve(self, slot: Slot) -> bool:
+        """Whether the worker died."""
+        while job := self._take(slot):
+            try:
+                self._do(slot, job)
+            except WorkerDied:
+                slot.close()
+                with self._changed:
+                    self._slots.remove(slot)
+                    self._deaths[job] += 1
+                    if self._deaths[job] < ATTEMPTS:
+                        self._retries.append(job)
+                        self._changed.notify_all()
+                    else:
+                        self._finish(job, Failure(_DIED))
+                return True
+        return False
 
-def _receive_world(world: Simulator) -> None:
-    _worker_world.append(world)
+    def _take(self, slot: Slot) -> Job | None:
+        """One in the world that the slot holds, or else in one that the fewest others hold."""
+        # A job that may have killed a worker is kept out of this process.
+        may_retry = not isinstance(slot, _ThisProcess)
+        with self._changed:
+            if may_retry:
+                self._changed.wait_for(lambda: self._waiting or self._retries or self._is_closed)
+            if self._is_closed or self._error:
+                return None
+            if may_retry and self._retries:
+                return self._retries.popleft()
+            if not self._waiting:
+                return None
+            key = slot.site_key
+            if key not in self._waiting:
+                holders = Counter(other.site_key for other in self._slots)
+                key = min(self._waiting, key=holders.__getitem__)
+            job = self._waiting[key].popleft()
+            if not self._waiting[key]:
+                del self._waiting[key]
+            return job
 
+    def _do(self, slot: Slot, job: Job) -> None:
+        if slot.site_key != job.site_key:
+            slot.site_key = job.site_key
+            slot.load(self._worlds[job.world_key])
+        self._finish(job, slot.run(job, self._exports(job)))
 
-def _run_in_worker(protocol: Protocol, trial: Trial) -> Outcome:
-    return run_trial(_worker_world[0], protocol, *trial)[1]
+    def _finish(self, job: Job, result: Result) -> None:
+        with self._changed:
+            if not self._is_closed:
+                self._on_done(job, result)
+                self._left -= 1
+                self._changed.notify_all()

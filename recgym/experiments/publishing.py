@@ -1,6 +1,8 @@
-"""Write a command's output files without losing earlier ones."""
+"""Write a command's output files as one set, without losing earlier ones."""
 
-from collections.abc import Iterable
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,14 +17,27 @@ def check_folder(folder: Path, names: Iterable[str]) -> None:
             raise RecgymError(f"Cannot write {folder / name}: it is a folder.")
 
 
-def publish(folder: Path, contents: dict[str, bytes]) -> None:
-    """Files of these names that differ are first copied to the folder's `previous`."""
+def publish(folder: Path, contents: Mapping[str, bytes | None]) -> None:
+    """None stands for a file that this set lacks. An earlier set that differs moves to `previous`.
+
+    The new files are all written before any old one moves, and the old are all gone before any new
+    one appears. The first name leaves first and arrives last, so where it is, its whole set is.
+    """
     folder.mkdir(parents=True, exist_ok=True)
+    new = {name: content for name, content in contents.items() if content is not None}
     earlier = {name: (folder / name).read_bytes() for name in contents if (folder / name).exists()}
-    if any(content != contents[name] for name, content in earlier.items()):
-        archive = folder / "previous" / datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
-        archive.mkdir(parents=True)
-        for name, content in earlier.items():
-            storage.write_atomically(archive / name, content)
-    for name, content in contents.items():
-        storage.write_atomically(folder / name, content)
+    if earlier == new:
+        return
+    draft = Path(tempfile.mkdtemp(".partial", ".", folder))
+    try:
+        for name, content in new.items():
+            storage.write_atomically(draft / name, content)
+        if earlier:
+            archive = folder / "previous" / datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
+            archive.mkdir(parents=True)
+            for name in earlier:
+                (folder / name).rename(archive / name)
+        for name in reversed(new):
+            (draft / name).rename(folder / name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -1,99 +1,188 @@
 """One self-contained HTML page about a run."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 import yaml
 
-from recgym.agents.base import AgentSettings
-from recgym.config import DAY, HOUR
 from recgym.experiments import offline, statistics
-from recgym.experiments.metrics import METRICS
-from recgym.experiments.pages import COLOURS, plot, render_page
-from recgym.experiments.scenario import Scenario
+from recgym.experiments.keys import versions
+from recgym.experiments.metrics import (
+    METRICS,
+    RULES_COST,
+    SEGMENTED,
+    SEGMENTS,
+    describe_metric,
+)
+from recgym.experiments.pages import render_page
+from recgym.experiments.plots import Curves, plot_robustness
+from recgym.experiments.study import Comparison, Study
+from recgym.experiments.verdict import Verdict, error_of
 from recgym.features.events import format_time
-from recgym.simulators import Simulator
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-_MAX_CURVES = 7
-_DASHES = ("-", "--", ":", "-.")
-
-
-@dataclass(frozen=True)
-class Comparison:
-    scenario: Scenario
-    agents: list[AgentSettings]
-    world: Simulator
-    start: float
-    results: pd.DataFrame
-    curves: dict[str, np.ndarray]  # by agent, (seeds, points) CTR
-
-    def resolved_scenario(self) -> dict[str, Any]:
-        return self.scenario.model_dump(mode="json", exclude={"simulator", "agents", "workers"}) | {
-            "simulator": self.world.name,
-            "agents": [agent.model_dump(mode="json") for agent in self.agents],
-        }
+MAX_DETAILED_WORLDS = 6
+_MAX_FEEDS, _MAX_RIVALS = 12, 3
+_PAPER = ("ctr", "precision@5", "dcg", "ndcg", "ils")
+_CLICKS = ("clicks_per_reader", "first_day_ctr", "regret", RULES_COST)
+_ARTICLES = ("coverage", "exposure_gini", "freshness", "rare_share")
+_RETURNS = ("retention", "return_time", "requests_per_reader", "activeness")
 
 
-def render_report(comparison: Comparison) -> str:
-    scenario, world, results = comparison.scenario, comparison.world, comparison.results
-    baseline = comparison.agents[0].name
-    curves = {name: comparison.curves[name] for name in _plotted(results)}
-    gains = {name: curve - comparison.curves[baseline] for name, curve in curves.items()}
-    points = offline.points_of(results) if scenario.offline else pd.DataFrame()
+class Cell(NamedTuple):
+    mean: str
+    margin: str
+    lift: str = ""
+    tone: str = ""
+    """`better`, `worse` or `unclear`, against the baseline."""
+
+
+class Table(NamedTuple):
+    columns: list[str]
+    rows: dict[str, list[Cell]]
+
+
+def render_report(study: Study, verdict: Verdict | None) -> str:
+    plan = study.plan
+    finished = [each for each in study.comparisons if each.main.outcomes]
+    metric = plan.scenario.main_metric
+    meanings = {name: describe_metric(name).meaning for name in (*METRICS, RULES_COST)}
+    meanings |= offline.MEANINGS
+    measured = set(study.results["metric"])
     return render_page(
         "report.html.jinja",
-        scenario=scenario,
-        world=world,
-        start=format_time(comparison.start, "m"),
-        runs_past_timeline=comparison.start + scenario.warm_up + scenario.duration > world.end,
-        findings=[
-            statistics.describe_step(step, "ctr") for step in statistics.ladder(results, "ctr")
+        scenario=plan.scenario,
+        baseline=plan.baseline,
+        metric=metric,
+        verdict=verdict,
+        failures=study.describe_failures(),
+        worlds=[_describe_world(study, each, verdict) for each in finished[:MAX_DETAILED_WORLDS]],
+        world_count=len(study.comparisons),
+        overview=Table(
+            list(plan.agents),
+            {
+                each.case.name: _column(study, each, metric)
+                for each in finished
+                if len(study.comparisons) > 1
+            },
+        ),
+        oracles=[
+            name for name, own in study.comparisons[0].main.agents.items() if own.type == "oracle"
         ],
-        oracles=[agent.name for agent in comparison.agents if agent.type == "oracle"],
-        table=statistics.summary_table(results),
-        metrics={name: METRICS[name].meaning for name in METRICS}
-        | ({offline.METRIC: offline.MEANING} if scenario.offline else {}),
-        offline_plot=len(points) > 1 and offline.plot_points(points, comparison.agents),
-        agreement=offline.agreement(points),
-        plotted=len(curves),
-        baseline=baseline,
-        ctr_plot=_plot_curves(curves, scenario, "CTR (%)"),
-        gain_plot=len(gains) > 1 and _plot_curves(gains, scenario, "CTR gain (percentage points)"),
+        segments=SEGMENTS,
+        meanings={name: meanings[name] for name in meanings if name in measured},
         settings=yaml.safe_dump(
-            comparison.resolved_scenario(), sort_keys=False, allow_unicode=True
+            plan.resolve() | {"versions": versions()}, sort_keys=False, allow_unicode=True
         ),
     )
 
 
-def _plotted(results: pd.DataFrame) -> list[str]:
-    """Every agent or, of too many to tell apart, a few from the best to the worst."""
-    ctr = statistics.by_seed(results, "ctr").mean()
-    places = np.linspace(0, len(ctr) - 1, _MAX_CURVES).round().astype(int)
-    return [name for name in ctr.index if name in ctr.sort_values().index[places]]
+def findings_in(study: Study, world: str) -> list[str]:
+    """Each agent against the baseline on the main metric, the best first."""
+    metric = study.plan.scenario.main_metric
+    pairs = [pair for key, pair in study.differences.items() if key[:2] == (world, metric)]
+    pairs.sort(key=lambda pair: -pair.difference.mean * describe_metric(metric).sign)
+    return [statistics.describe_contrast(pair, metric) for pair in pairs]
 
 
-def _plot_curves(curves: dict[str, np.ndarray], scenario: Scenario, label: str) -> str:
-    def draw(axes: "Axes") -> None:
-        lines = [_draw(axes, curve, scenario, index) for index, curve in enumerate(curves.values())]
-        axes.set_ylabel(label)
-        axes.figure.legend(lines, list(curves), loc="outside upper center", ncols=4, frameon=False)
+def _describe_world(study: Study, each: Comparison, verdict: Verdict | None) -> dict[str, Any]:
+    case, results = each.case, study.results[study.results["world"] == each.case.name]
+    measured, curves = list(results["metric"].unique()), Curves(each.main, study.plan.baseline)
+    metric = study.plan.scenario.main_metric
 
-    return plot(draw, (7, 3.8))
+    def table(metrics: Iterable[str], prefix: str = "", suffix: str = "") -> Table:
+        metrics = [name for name in metrics if name in measured]
+        columns = [_column(study, each, name) for name in metrics]
+        names = [name.removeprefix(prefix).removesuffix(suffix) for name in metrics]
+        return Table(
+            names, dict(zip(each.main.agents, map(list, zip(*columns, strict=True)), strict=False))
+        )
+
+    points = offline.points_of(results) if offline.metric_in(results) else ()
+    agents = [own.model_copy(update={"name": name}) for name, own in each.main.agents.items()]
+    return {
+        "case": case,
+        "start": format_time(case.start, "m"),
+        "site": case.protocol.site_settings,
+        "findings": findings_in(study, case.name),
+        "ladder": [
+            statistics.describe_contrast(own, metric) for own in statistics.ladder(results, metric)
+        ],
+        "chosen": each.chosen,
+        "online": table(_PAPER),
+        "offline": table((name for name in measured if name in offline.MEANINGS), "offline_"),
+        "clicks": table(_CLICKS),
+        "articles": table(_ARTICLES),
+        "returns": table(_RETURNS),
+        "segments": {
+            name: table((f"{own}_{name}" for own in SEGMENTED), suffix=f"_{name}")
+            for name in SEGMENTS
+        },
+        "rules_cost": _describe_rules(each),
+        "offline_plot": len(points) > 1 and offline.plot_points(points, agents),
+        "agreement": offline.agreement(points) if len(points) else None,
+        "curves": curves,
+        "robustness": verdict and _describe_robustness(each, verdict, study, curves),
+        "error": error_of(case, metric),
+        "feeds": {
+            name: outcome.feeds
+            for name in list(each.main.agents)[:_MAX_FEEDS]
+            if (outcome := each.main.outcomes.get((name, each.main.seeds[0])))
+        },
+    }
 
 
-def _draw(axes: "Axes", curve: np.ndarray, scenario: Scenario, index: int) -> Any:
-    unit, name = (DAY, "Days") if scenario.duration >= 2 * DAY else (HOUR, "Hours")
-    edges = np.minimum(np.arange(curve.shape[1] + 1) * scenario.curve_interval, scenario.duration)
-    middles = (edges[:-1] + edges[1:]) / 2 / unit
-    mean, margin = 100 * np.array([statistics.estimate(point) for point in curve.T]).T
-    dashes, colour = divmod(index, len(COLOURS))
-    axes.set(xlabel=f"{name} since the agents took over", xlim=(0, edges[-1] / unit))
-    axes.fill_between(
-        middles, mean - margin, mean + margin, color=COLOURS[colour], alpha=0.18, lw=0
-    )
-    return axes.plot(middles, mean, _DASHES[dashes % 4], color=COLOURS[colour], marker=".")[0]
+def _column(study: Study, each: Comparison, metric: str) -> list[Cell]:
+    cells = []
+    for agent, values in each.main.by_seed(metric).items():
+        mean, _, margin = statistics.format_estimate(statistics.estimate(values), metric).partition(
+            " "
+        )
+        pair = study.differences.get((each.case.name, metric, agent))
+        if pair is None or np.isnan(pair.lift.mean):
+            cells.append(Cell(mean, margin))
+            continue
+        tone = "better" if pair.difference.mean * describe_metric(metric).sign > 0 else "worse"
+        tone = tone if pair.difference.is_clear_of_zero else "unclear"
+        cells.append(Cell(mean, margin, statistics.format_lift(pair.lift), tone))
+    return cells
+
+
+def _describe_rules(each: Comparison) -> list[str]:
+    if not each.without_rules:
+        return []
+    ruled, free = (own.by_seed("clicks_per_reader") for own in (each.main, each.without_rules))
+    sentences = []
+    for name in ruled:
+        both = ruled[name].to_frame("ruled").assign(free=free[name])
+        pair = statistics.contrast(both, "ruled", "free", len(ruled.columns))
+        doubt = ", which is no clear difference" * (not pair.difference.is_clear_of_zero)
+        sentences.append(f"{name}: {statistics.format_lift(pair.lift)}{doubt}")
+    return sentences
+
+
+def _describe_robustness(
+    each: Comparison, verdict: Verdict, study: Study, curves: Curves
+) -> dict[str, Any]:
+    decision = study.plan.scenario.decision
+    assert decision is not None
+    standings = [own for own in verdict.standings if own.case is each.case]
+    lifts = standings[0].lifts[decision.metric]
+    rivals = sorted(lifts, key=lambda name: (name != verdict.leader, -lifts[name].mean))
+    colours = curves.colours_for(rivals[:_MAX_RIVALS])
+    marks = {"least lift": decision.least_lift}
+    if error := error_of(each.case, decision.metric):
+        marks["world's error"] = error
+    return {
+        "plot": plot_robustness(standings, decision.metric, colours, marks),
+        "metrics": list(standings[0].lifts),
+        "rows": [
+            {
+                "label": own.label,
+                "winner": own.winner or "n/a",
+                "flips": own.winner != standings[0].winner,
+                "lifts": [statistics.format_lift(by[verdict.leader]) for by in own.lifts.values()],
+            }
+            for own in standings
+        ],
+    }

@@ -16,7 +16,7 @@ from recgym.simulators.news import Timeline
 
 _SUMS = (
     *("requests", "positions", "clicks", "clicked_requests", "top_clicks", "dcg", "ndcg"),
-    *("fresh", "rare", "returns", "away", "judged_requests", "regret", "known_clicks"),
+    *("shown", "fresh", "rare", "returns", "away", "judged_requests", "regret", "known_clicks"),
 )
 _READER = np.dtype([(name, "f8") for name in (*_SUMS, "first_time", "last_time")])
 _ARTICLE = np.dtype([("born", "f8"), ("is_rare", "i8"), ("shown", "f8", len(SEGMENTS))])
@@ -83,14 +83,23 @@ class Scoreboard:
         shown = np.where(places >= 0, np.take_along_axis(utilities, places, 1), -np.inf)
         _record_regret(laws, info["readers"][:served], best, shown, np.empty(size), self._readers)
 
-    def metrics(self, activeness: np.ndarray) -> dict[str, float]:
-        """A mean over nothing is NaN, or is left out if it is a segment's."""
-        values = self._measure(list(range(len(SEGMENTS))), activeness)
-        metrics = {name: values[name] for name in METRICS}
+    def metrics(self, activeness: np.ndarray) -> tuple[dict[str, float], dict[str, float]]:
+        """Each metric; and its standard deviation between readers, as a share of its value.
+
+        A mean over nothing is NaN, or is left out if it is a segment's.
+        """
+        ratios = self._ratios(list(range(len(SEGMENTS))), activeness)
+        ratios = {name: ratios[name] for name in METRICS}
         for index, segment in enumerate(SEGMENTS):
-            own = self._measure([index], activeness)
-            metrics |= {f"{name}_{segment}": own[name] for name in SEGMENTED if own[name] >= 0}
-        return metrics
+            own = self._ratios([index], activeness)
+            ratios |= {f"{name}_{segment}": own[name] for name in SEGMENTED if np.any(own[name][1])}
+        values, spreads = dict.fromkeys(ratios, math.nan), {}
+        for name, (parts, wholes) in ratios.items():
+            if np.any(wholes):
+                values[name] = float(np.sum(parts) / np.sum(wholes))
+            if np.ndim(parts) and np.any(parts):  # by the delta method
+                spreads[name] = float(np.std(parts - values[name] * wholes) / np.mean(parts))
+        return values, spreads
 
     def curves(self) -> dict[str, list[float]]:
         """CTR in each interval, and retention in each day (or quarter) but the first."""
@@ -104,46 +113,40 @@ class Scoreboard:
                 ).tolist(),
             }
 
-    def _measure(self, segments: list[int], activeness: np.ndarray) -> dict[str, float]:
+    def _ratios(self, segments: list[int], activeness: np.ndarray) -> dict[str, tuple[Any, Any]]:
+        """Each metric's numerator and denominator: by reader, or else for the whole site."""
         is_theirs = np.isin(self._segments, segments)
-        readers = self._readers[is_theirs]
-        sums = {name: readers[name].sum() for name in _SUMS}
-        came = readers[readers["requests"] > 0]
-        last_day = self._end - self._period
-        retained = came["last_time"][came["first_time"] < last_day] >= last_day
-        has_pair = is_theirs & (self._readers["known_clicks"] > 1)
-        count, content = self._readers["known_clicks"][has_pair], self._content_sums[has_pair]
+        own, everyone = self._readers[is_theirs], np.ones(is_theirs.sum())
+        came, last_day = own["requests"] > 0, self._end - self._period
+        came_earlier = came & (own["first_time"] < last_day)
         # For unit vectors, |sum|^2 is their number plus the cosines of all ordered pairs.
-        similarity = (np.square(content).sum(axis=1) - count) / (count * (count - 1))
+        count = own["known_clicks"]
+        cosines = np.square(self._content_sums[is_theirs]).sum(axis=1) - count
         live = np.unique(self.timeline.article[self._rows(self._start, self._end)])
         shown = np.sort(self._articles["shown"][live][:, segments].sum(axis=1))
-        ratios = {
-            "ctr": (sums["clicks"], sums["positions"]),
-            "precision@5": (sums["top_clicks"], TOP * sums["requests"]),
-            "dcg": (sums["dcg"], sums["requests"]),
-            "ndcg": (sums["ndcg"], sums["clicked_requests"]),
-            "ils": (similarity.sum(), len(similarity)),
+        return {
+            "ctr": (own["clicks"], own["positions"]),
+            "precision@5": (own["top_clicks"], TOP * own["requests"]),
+            "dcg": (own["dcg"], own["requests"]),
+            "ndcg": (own["ndcg"], own["clicked_requests"]),
+            "ils": (cosines / np.maximum(count * (count - 1), 1), count > 1),
             "first_day_ctr": tuple(self._first_day),
-            "clicks_per_reader": (sums["clicks"], len(readers)),
-            "requests_per_reader": (sums["requests"], len(readers)),
-            "activeness": (activeness[is_theirs].sum(), len(readers)),
-            "retention": (retained.sum(), len(retained)),
+            "clicks_per_reader": (own["clicks"], everyone),
+            "requests_per_reader": (own["requests"], everyone),
+            "activeness": (activeness[is_theirs], everyone),
+            "retention": (came_earlier & (own["last_time"] >= last_day), came_earlier),
             "return_time": (
-                (sums["away"] + (self._end - came["last_time"]).sum()) / HOUR,
-                sums["returns"],
+                (own["away"] + came * (self._end - own["last_time"])) / HOUR,
+                own["returns"],
             ),
-            "regret": (max(sums["regret"], 0), sums["judged_requests"]),
-            "coverage": (np.count_nonzero(shown), len(live) * bool(len(readers))),
+            "regret": (max(own["regret"].sum(), 0), own["judged_requests"].sum()),
+            "coverage": (np.count_nonzero(shown), len(live) * came.any()),
             "exposure_gini": (
                 ((2 * np.arange(len(live)) - len(live) + 1) * shown).sum(),
                 len(live) * shown.sum(),
             ),
-            "freshness": (sums["fresh"], shown.sum()),
-            "rare_share": (sums["rare"], shown.sum()),
-        }
-        return {
-            name: float(part / whole) if whole else math.nan
-            for name, (part, whole) in ratios.items()
+            "freshness": (own["fresh"], own["shown"]),
+            "rare_share": (own["rare"], own["shown"]),
         }
 
     def _rows(self, start: float, end: float) -> slice:
@@ -178,6 +181,7 @@ def _record(
             if index:
                 article = articles[index]
                 article.shown[segments[reader]] += 1
+                own.shown += 1
                 own.fresh += times[row] - article.born < FRESH_AGE
                 own.rare += article.is_rare
             if clicked[row, position]:

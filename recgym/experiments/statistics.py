@@ -1,12 +1,15 @@
-"""Intervals over seeds."""
+"""Intervals over seeds, and paired differences between agents."""
 
+import math
+from collections import Counter
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from recgym.experiments.metrics import SEGMENT_METRICS, describe_metric
+from recgym.experiments.metrics import RULES_COST, SEGMENT_METRICS, describe_metric
 
 CONFIDENCE = 0.95
 
@@ -17,51 +20,106 @@ class Estimate(NamedTuple):
     """Half the width of the Student-t interval; NaN with a single seed."""
 
     @property
+    def low(self) -> float:
+        return self.mean - self.margin
+
+    @property
+    def high(self) -> float:
+        return self.mean + self.margin
+
+    @property
     def is_clear_of_zero(self) -> bool:
-        return abs(self.mean) > self.margin
+        return bool(abs(self.mean) > self.margin)
 
 
-def estimate(values: np.ndarray | pd.Series) -> Estimate:
-    """From one value per seed, leaving out seeds in which it is undefined."""
-    values = pd.Series(values, dtype=float).dropna()
-    return Estimate(values.mean(), stdtrit(len(values) - 1, (1 + CONFIDENCE) / 2) * values.sem())
+def estimate(values: np.ndarray | pd.Series, comparisons: int = 1) -> Estimate:
+    """From one value per seed, leaving out seeds in which it is undefined.
+
+    The interval is widened (Bonferroni) so that those of all the `comparisons` hold at once.
+    """
+    values = np.asarray(values, float)
+    values = values[~np.isnan(values)]
+    if len(values) < 2:
+        return Estimate(float(values[0]) if len(values) else math.nan, math.nan)
+    quantile = stdtrit(len(values) - 1, 1 - (1 - CONFIDENCE) / 2 / max(comparisons, 1))
+    return Estimate(float(values.mean()), float(quantile * values.std(ddof=1) / len(values) ** 0.5))
 
 
 def by_seed(results: pd.DataFrame, metric: str) -> pd.DataFrame:
-    """One row per seed and one column per agent, in the scenario's order."""
+    """One world's results, with a row per seed and a column per agent, in the scenario's order."""
     rows = results[results["metric"] == metric]
-    return rows.pivot(index="seed", columns="agent", values="value")[rows["agent"].unique()]
+    table = rows.pivot(index="seed", columns="agent", values="value")
+    return table.reindex(columns=results["agent"].unique())
 
 
-class Step(NamedTuple):
-    better: str
-    worse: str
+class Contrast(NamedTuple):
+    agent: str
+    baseline: str
     difference: Estimate
-    lift: float
-    """The mean difference as a share of the worse agent's mean."""
+    lift: Estimate
+    """The difference as a share of the baseline's mean; NaN if that is 0."""
 
 
-def ladder(results: pd.DataFrame, metric: str) -> list[Step]:
-    """Each agent against the next best. Differences are paired: seeds share readers and luck."""
+def contrast(table: pd.DataFrame, agent: str, baseline: str, comparisons: int) -> Contrast:
+    """From `by_seed`. Differences are paired, since a seed gives both the same readers and luck."""
+    gaps = table[agent] - table[baseline]
+    difference = estimate(gaps, comparisons)
+    level = abs(float(table[baseline][gaps.notna()].mean())) or math.nan
+    return Contrast(agent, baseline, difference, Estimate(*(part / level for part in difference)))
+
+
+def ladder(results: pd.DataFrame, metric: str) -> list[Contrast]:
+    """Each agent against the next best. Any two might have met, so every pair is corrected for."""
     table = by_seed(results, metric)
-    means = table.mean().sort_values(ascending=False, kind="stable")
+    is_less_better = describe_metric(metric).sign < 0
+    names = table.mean().dropna().sort_values(ascending=is_less_better, kind="stable").index
     return [
-        Step(better, worse, gap := estimate(table[better] - table[worse]), gap.mean / means[worse])
-        for better, worse in zip(means.index[:-1], means.index[1:], strict=True)
-        if means[worse] > 0
+        contrast(table, better, worse, math.comb(len(names), 2))
+        for better, worse in pairwise(names)
     ]
 
 
+def against_baseline(results: pd.DataFrame, baseline: str) -> dict[tuple[str, str, str], Contrast]:
+    """By world, metric and agent.
+
+    A metric's intervals hold at once over all worlds and agents; so do those of its segments.
+    """
+    tables = {
+        (world, metric): by_seed(own, metric).dropna(axis=1, how="all")
+        for world, own in results.groupby("world", sort=False)
+        for metric in own["metric"].unique()
+        if metric != RULES_COST  # which is a difference already
+    }
+    families = {
+        (world, metric, agent): (SEGMENT_METRICS.get(metric, metric), metric in SEGMENT_METRICS)
+        for (world, metric), table in tables.items()
+        for agent in table
+        if agent != baseline and baseline in table
+    }
+    sizes = Counter(families.values())
+    return {
+        (world, metric, agent): contrast(tables[world, metric], agent, baseline, sizes[family])
+        for (world, metric, agent), family in families.items()
+    }
+
+
 def format_estimate(value: Estimate, metric: str, signed: bool = False) -> str:
+    return _format(value, describe_metric(metric).style, signed)
+
+
+def format_lift(lift: Estimate) -> str:
+    return _format(lift, ".1%", signed=True)
+
+
+def _format(value: Estimate, style: str, signed: bool) -> str:
     if np.isnan(value.mean):
         return "n/a"
-    style = describe_metric(metric).style
     mean = f"{value.mean:{'+' * signed}{style}}"
     return mean if np.isnan(value.margin) else f"{mean} ± {value.margin:{style}}"
 
 
 def summary_table(results: pd.DataFrame) -> pd.DataFrame:
-    """Text for each agent (rows) and metric (columns)."""
+    """Text for each agent (rows) and each metric of the whole site (columns), in one world."""
     return pd.DataFrame(
         {
             metric: {
@@ -74,13 +132,15 @@ def summary_table(results: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def describe_step(step: Step, metric: str) -> str:
+def describe_contrast(pair: Contrast, metric: str) -> str:
     """Whether a difference stands clear of the noise between seeds."""
-    gap = format_estimate(step.difference, metric, signed=True)
+    gap = format_estimate(pair.difference, metric, signed=True)
     if "%" in gap:
         gap = f"{gap.replace('%', '')} points"
-    if np.isnan(step.difference.margin):
-        return f"{step.better} against {step.worse}: {gap}; one seed gives no interval"
-    if not step.difference.is_clear_of_zero:
-        return f"{step.better} against {step.worse}: no clear difference ({gap})"
-    return f"{step.better} beats {step.worse} by {step.lift:.1%} ({gap})"
+    if np.isnan(pair.difference.margin):
+        return f"{pair.agent} against {pair.baseline}: {gap}; one seed gives no interval"
+    if not pair.difference.is_clear_of_zero:
+        return f"{pair.agent} against {pair.baseline}: no clear difference ({gap})"
+    verb = "beats" if pair.difference.mean * describe_metric(metric).sign > 0 else "trails"
+    size = "" if np.isnan(pair.lift.mean) else f" by {abs(pair.lift.mean):.1%}"
+    return f"{pair.agent} {verb} {pair.baseline}{size} ({gap})"

@@ -15,7 +15,6 @@ from recgym.experiments.diary import Diary
 from recgym.experiments.offline import OfflineScore
 from recgym.experiments.protocol import Protocol
 from recgym.experiments.scoreboard import Scoreboard
-from recgym.features.articles import TICK
 from recgym.simulators import Simulator
 
 Watcher = Callable[[Any, Any, dict[str, Any]], object]
@@ -23,7 +22,7 @@ Watcher = Callable[[Any, Any, dict[str, Any]], object]
 OnProgress = Callable[[float], object]
 
 _LOGGED, _AGENTS, _SPLIT = 0, 1, 2**20  # random streams
-_JUDGED_READERS = 2500  # regret costs as much as serving, so a larger site is judged in fewer ticks
+_JUDGED_EVERY, _JUDGED_READERS = 4, 2500
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,8 @@ class Outcome:
     """Plain data, which passes through JSON unchanged."""
 
     metrics: dict[str, float]
+    spreads: dict[str, float]
+    """A metric's standard deviation between readers, as a share of its value."""
     curves: dict[str, list[float]]
     diagnostics: dict[str, list[float]]
     feeds: list[dict[str, Any]]
@@ -43,8 +44,8 @@ class Arm:
         self, agent: Agent, site: RecNewsLiveEnv, protocol: Protocol, is_own: np.ndarray
     ) -> None:
         start, interval = site.start + protocol.warm_up, protocol.curve_interval
-        crowd, regulars = site._site.crowd, protocol.env.readers
-        rates = crowd.population["return_rate"][crowd.minds["member"][:regulars]]
+        regulars = protocol.env.readers
+        rates = site.return_rates()[:regulars]
         segments = np.zeros(len(is_own), np.int8)
         segments[:regulars] = 1 + (rates.argsort(kind="stable").argsort() >= regulars // 2)
         self.agent, self.is_own = agent, is_own
@@ -52,7 +53,7 @@ class Arm:
             site.timeline, np.where(is_own, segments, -1), start, site.end, interval
         )
         self.diary = Diary(int((rates * is_own[:regulars]).argmax()), start, site.end, interval)
-        self.offline = OfflineScore(agent) if protocol.offline else None
+        self.offline = OfflineScore(agent) if protocol.warm_up_auc else None
 
 
 class Trial:
@@ -80,7 +81,7 @@ class Trial:
         rng = np.random.default_rng(derive_seed(seed, _SPLIT))
         lots = rng.permutation(len(site.activeness())) % len(agents)
         self.arms = [Arm(agent, site, protocol, lots == lot) for lot, agent in enumerate(agents)]
-        self._laws = site.simulator.laws
+        self._laws, self._tick_time, self._ticks = site.simulator.laws, -1.0, -1
 
     @classmethod
     def begin(
@@ -147,22 +148,25 @@ class Trial:
     def outcome(self, lot: int = 0) -> Outcome:
         arm = self.arms[lot]
         arm.diary.note_agent(arm.agent, np.inf)
+        metrics, spreads = arm.board.metrics(self.site.activeness())
         return Outcome(
-            arm.board.metrics(self.site.activeness())
-            | (arm.offline.metrics() if arm.offline else {}),
+            metrics | (arm.offline.metrics() if arm.offline else {}),
+            spreads,
             arm.board.curves(),
             arm.diary.diagnostics,
             arm.diary.describe_feeds(self.site.simulator, self.site.timeline),
         )
 
     def _serve(self, observation: Any, time: float) -> None:
-        stride = 1 + self.protocol.env.readers // _JUDGED_READERS
-        is_judged = (time - self.handover) // TICK % stride == 0
-        utilities = self.site.true_utilities() if is_judged else None
+        if time != self._tick_time:
+            self._tick_time, self._ticks = time, self._ticks + 1
+        # Regret costs about as much as serving, so it is measured in only some of the ticks.
+        stride = max(_JUDGED_EVERY, self.protocol.env.readers // _JUDGED_READERS)
+        utilities = None if self._ticks % stride else self.site.true_utilities()
         for arm in self.arms:
             arm.diary.note_agent(arm.agent, time)
         if len(self.arms) == 1:
-            info = self._advance(self.agent.act(observation, explore=self.learning))
+            info = self._advance(self.agent.act(observation, self.learning, self.info))
             self._record(self.arms[0], observation, info, utilities)
             return
         waiting, action = self.info["waiting"], np.zeros(self.site.action_space.shape or ())
@@ -171,9 +175,10 @@ class Trial:
         for arm, rows, view in zip(self.arms, shares, views, strict=True):
             # An agent that does not learn may read the site's state, which is by the site's rows.
             if arm.agent.learns:
-                action[rows] = arm.agent.act(view, explore=self.learning)[: len(rows)]
+                own_info = self.info | {"waiting": _lift(waiting, rows, -1)}
+                action[rows] = arm.agent.act(view, self.learning, own_info)[: len(rows)]
             elif len(rows):
-                action[rows] = arm.agent.act(observation, explore=self.learning)[rows]
+                action[rows] = arm.agent.act(observation, self.learning, self.info)[rows]
         info = self._advance(action)
         for arm, rows, view in zip(self.arms, shares, views, strict=True):
             own = None if utilities is None else utilities[rows]

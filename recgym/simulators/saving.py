@@ -87,6 +87,7 @@ def save_simulator(world: Simulator, folder: Path) -> None:
         "about_readers": world.about_readers,
         "notes": world.notes,
         "findings": world.findings,
+        "errors": world.errors,
         "habits_from_reads": world.habits_from_reads,
         "today": world.today,
         "timezone": world.timezone,
@@ -141,6 +142,7 @@ def _assemble(settings: dict[str, Any], arrays: dict[str, np.ndarray], where: st
         notes=tuple(settings["notes"]),
         habits_from_reads=bool(settings["habits_from_reads"]),
         findings=list(settings["findings"]),
+        errors={name: float(error) for name, error in settings.get("errors", {}).items()},
         **{section: _PARTS[section](**sections[section]) for section in sections},
     )
 

@@ -69,6 +69,8 @@ class Simulator:
     """Whether visits were fitted on reading histories, which are denser than the log's clicks."""
     findings: list[str] = field(default_factory=list)
     """What the latest validation found, in plain sentences."""
+    errors: dict[str, float] = field(default_factory=dict)
+    """The relative errors that it measured, by figure."""
     _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property

@@ -24,6 +24,7 @@ from recgym.simulators.saving import is_saved
 __all__ = ["check_validation", "validate"]
 
 _FILES = ("fidelity.json", "report.html", "simulated.parquet")
+_ERRORS = ("ctr_error", "calibration_error", "volume_error")
 
 
 def validate(
@@ -54,6 +55,12 @@ def validate(
         update("Comparing them with the log")
         figures = check_clicks(days, rng) | check_habits(days, rng) | check_articles(days, rng)
     world.findings[:] = state_findings(figures, days)
+    # Where every counted request has a click, CTR only reflects the sizes of the slates.
+    relative = [name for name in _ERRORS if name != "ctr_error" or not world.parameters.click_share]
+    world.errors.clear()
+    world.errors.update(
+        {name: float(figures[name].value) for name in relative if np.isfinite(figures[name].value)}
+    )
     fidelity: dict[str, Any] = {
         "recgym": "fidelity",
         "format": storage.FORMAT_VERSION,

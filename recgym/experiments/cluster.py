@@ -1,0 +1,94 @@
+"""Workers on a Ray cluster. They share no disk: worlds, code and exports travel in the calls."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+from recgym.errors import RecgymError, import_extra
+from recgym.experiments.jobs import Job, Result, Worker, own_code
+from recgym.experiments.parallel import ONE_THREAD, Slot, WorkerDied
+
+_LOOPBACK = ("local", "localhost", "127.0.0.1")
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
+_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # whatever its name, on any system
+_OBJECT_STORE_BYTES = 1 << 30  # Ray's default is a third of the machine's memory
+
+
+@contextmanager
+def connect(address: str, cores: int) -> Iterator[int]:
+    """Join a cluster, or start one of so many `cores` if it is `local`. Yields its core count."""
+    with ExitStack() as stack:
+        is_here = address.removeprefix("ray://").partition(":")[0] in _LOOPBACK
+        stack.enter_context(patch.dict(os.environ, _PRIVATE | (_ON_LOOPBACK if is_here else {})))
+        ray = import_extra("ray", "ray")
+        if ray.is_initialized():
+            if address != "auto":
+                raise RecgymError("This process is connected to Ray already: use ray='auto'.")
+            yield int(ray.cluster_resources().get("CPU", 1))
+            return
+        options: dict[str, Any] = {"logging_level": logging.ERROR}
+        if is_here:  # in case Ray was imported before the variable was set
+            constants = ray._private.ray_constants
+            stack.enter_context(patch.object(constants, "ENABLE_RAY_CLUSTER", False))
+        if address == "local":
+            options |= {"num_cpus": cores, "object_store_memory": _OBJECT_STORE_BYTES}
+            # We need no API server, and it calls cloud metadata services even with statistics off.
+            stack.enter_context(patch.object(ray._private.node.Node, "start_api_server"))
+        stack.callback(ray.shutdown)
+        try:
+            ray.init(address, **options)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise RecgymError(f"Cannot use the Ray cluster '{address}': {error}") from None
+        yield max(int(ray.cluster_resources().get("CPU", 1)), 1)
+
+
+class _DisklessWorker(Worker):
+    def __init__(self) -> None:
+        super().__init__()
+        self._scratch = tempfile.TemporaryDirectory(prefix="recgym-")
+
+    def run_with(self, job: Job, code: dict[str, bytes]) -> tuple[Result, dict[Path, bytes]]:
+        """`code` has the files of users' own agents, by type. Returns the exported files too."""
+        agents = list(job.agents)
+        for lot, agent in enumerate(agents):
+            if file := own_code(agent):
+                copy = Path(self._scratch.name, f"{hash(code[agent.type]):x}", file.name)
+                copy.parent.mkdir(exist_ok=True)
+                copy.write_bytes(code[agent.type])
+                kind = f"{copy}:{agent.type.rpartition(':')[2]}"
+                agents[lot] = agent.model_copy(update={"type": kind})
+        with tempfile.TemporaryDirectory(dir=self._scratch.name) as name:
+            result = self.run(replace(job, agents=tuple(agents)), Path(name))
+            files = (path for path in Path(name).rglob("*") if path.is_file())
+            return result, {path.relative_to(name): path.read_bytes() for path in files}
+
+
+class Actor(Slot):
+    def __init__(self) -> None:
+        self._ray = import_extra("ray", "ray")
+        remote = self._ray.remote(num_cpus=1, runtime_env={"env_vars": ONE_THREAD})
+        self._actor = remote(_DisklessWorker).remote()
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        try:
+            return self._ray.get(getattr(self._actor, method).remote(*arguments))
+        except self._ray.exceptions.RayError as error:
+            raise WorkerDied(str(error)) from None
+
+    def run(self, job: Job, exports: Path | None) -> Result:
+        code = {agent.type: file.read_bytes() for agent in job.agents if (file := own_code(agent))}
+        result, files = self.call("run_with", job, code)
+        for name, content in files.items():
+            assert exports is not None
+            (exports / name).parent.mkdir(parents=True, exist_ok=True)
+            (exports / name).write_bytes(content)
+        return result
+
+    def close(self) -> None:
+        self._ray.kill(self._actor)

@@ -1,0 +1,104 @@
+"""One run, and the process that does runs."""
+
+import pickle
+import traceback
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from recgym.agents import Agent
+from recgym.agents.base import AgentSettings
+from recgym.errors import RecgymError
+from recgym.experiments.keys import key_of, versions
+from recgym.experiments.protocol import Protocol
+from recgym.experiments.trial import Outcome, Trial
+from recgym.experiments.worlds import WorldPlan
+from recgym.simulators import Simulator
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    world_key: str
+    protocol: Protocol
+    agents: tuple[AgentSettings, ...]
+    """Several share one site."""
+    seed: int
+    formats: tuple[str, ...] = ()
+    """Those in which its log is exported."""
+
+    @cached_property
+    def key(self) -> str:
+        protocol = self.protocol.with_threads(None)
+        return key_of(versions(), self.world_key, protocol, self.agents, self.seed, self.formats)
+
+    @property
+    def site_key(self) -> tuple[str, float]:
+        """Jobs with the same one can share a built world, and the traffic cached in it."""
+        protocol = self.protocol
+        return key_of(self.world_key, protocol.env.start), protocol.warm_up + protocol.duration
+
+
+class Failure(NamedTuple):
+    message: str
+    details: str = ""
+    culprit: int | None = None
+    """Which of the job's agents failed, if that is known."""
+
+
+Result = list[Outcome] | Failure
+
+
+class Worker:
+    """Holds one world at a time, so that its memory does not grow with the number of runs."""
+
+    def __init__(self) -> None:
+        self._world: Simulator | Failure | None = None
+
+    def versions(self) -> dict[str, str]:
+        return versions()
+
+    def load(self, plan: WorldPlan | bytes) -> None:
+        self._world = None
+        try:
+            with threadpool_limits(1):
+                self._world = (pickle.loads(plan) if isinstance(plan, bytes) else plan).build()
+        except Exception as error:
+            self._world = _describe(error, ())
+
+    def run(self, job: Job, exports: Path | None) -> Result:
+        assert self._world is not None
+        if isinstance(self._world, Failure):
+            return self._world
+        try:
+            # One thread also makes sums run in one order, whatever the machine.
+            with threadpool_limits(1):
+                protocol = job.protocol.with_threads(job.protocol.env.threads or 1)
+                trial = Trial.begin(self._world, protocol, job.agents, job.seed).run()
+                return [trial.outcome(lot) for lot in range(len(job.agents))]
+        except (Exception, SystemExit) as error:
+            return _describe(error, job.agents)
+
+
+def own_code(agent: AgentSettings) -> Path | None:
+    """The file of a user's own agent, unless it is in an installed module."""
+    file = agent.type.rpartition(":")[0]
+    return Path(file) if file.endswith(".py") else None
+
+
+def pack(plan: WorldPlan) -> bytes:
+    """For another process. Only a refit needs the log."""
+    return pickle.dumps(plan if plan.refit else replace(plan, log=None))
+
+
+def _describe(error: BaseException, agents: tuple[AgentSettings, ...]) -> Failure:
+    actors = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
+    failed = [getattr(actor, "settings", None) for actor in actors if isinstance(actor, Agent)]
+    lots = [lot for lot, agent in enumerate(agents) if any(agent is own for own in failed)]
+    culprit = next(iter(lots), None)
+    if isinstance(error, RecgymError):
+        return Failure(str(error), "", culprit)
+    details = "".join(traceback.format_exception(error))
+    return Failure(f"{type(error).__name__}: {error}", details, culprit)

@@ -1,0 +1,121 @@
+"""Runs that are stopped, changed, spread over workers, or that fail."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+from helpers import SMALL_WORLD
+from typer.testing import CliRunner
+
+import recgym
+from recgym import RecgymError
+from recgym.agents.baselines import TrendingAgent
+from recgym.cli import app
+from recgym.experiments import keys
+from recgym.experiments.jobs import Worker
+from recgym.experiments.publishing import publish
+from recgym.experiments.study import RunsFailed
+from scenarios import SMALL, values_of
+
+
+@pytest.fixture
+def runs_done(monkeypatch):
+    jobs, run = [], Worker.run
+    monkeypatch.setattr(Worker, "run", lambda *given: jobs.append(given[1]) or run(*given))
+    return jobs
+
+
+def results_in(folder):
+    return (folder / "results.csv").read_bytes()
+
+
+def test_a_killed_run_resumes_to_the_same_bytes(tmp_path, runs_done):
+    (tmp_path / "a.yaml").write_text(yaml.safe_dump(SMALL | {"seeds": 10}))
+    line = [sys.executable, "-m", "recgym", "run", "a.yaml", "--out", "out"]
+    with subprocess.Popen(line, cwd=tmp_path) as process:
+        while len(list(tmp_path.glob("out/trials/*.json"))) < 3 and process.poll() is None:
+            time.sleep(0.005)
+        process.kill()
+    kept = sorted(tmp_path.glob("out/trials/*.json"))
+    assert 3 <= len(kept) < 20
+    kept[0].write_bytes(kept[0].read_bytes()[:100])
+    kept[1].write_text(kept[1].read_text().replace('"ctr": 0.', '"ctr": 1.'))
+    recgym.run(tmp_path / "a.yaml", out=tmp_path / "out")
+    assert len(runs_done) == 20 - len(kept) + 2
+    recgym.run(tmp_path / "a.yaml", out=tmp_path / "whole")
+    for name in ("results.csv", "differences.csv", "report.html", "run.json"):
+        assert (tmp_path / "out" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+
+
+def test_only_what_a_change_affects_is_run_again(tmp_path, runs_done, monkeypatch):
+    monkeypatch.setattr("recgym.experiments.output.render_report", lambda *given: "")
+    world, recipe = tmp_path / "world", tmp_path / "mine.yaml"
+    recgym.load_simulator(SMALL_WORLD).save(world)
+    recipe.write_text("extends: trending")
+    scenario = SMALL | {"simulator": str(world), "agents": ["random", str(recipe)], "seeds": 1}
+
+    def count_runs(**changes):
+        runs_done.clear()
+        recgym.run(scenario | changes, out=tmp_path / "out")
+        return len(runs_done)
+
+    assert count_runs() == 2
+    first = results_in(tmp_path / "out")
+    assert count_runs(about="other words", env=SMALL["env"] | {"threads": 2}) == 0
+    assert count_runs(seeds=2) == 2
+    assert count_runs(duration="1h") == count_runs(rules={"unread": True}) == 2
+    assert count_runs(design="split") == 1
+    recipe.write_text("extends: logged")
+    assert count_runs() == 1
+    recgym.load_simulator(SMALL_WORLD | {"seed": 1}).save(world)
+    assert count_runs() == 2
+    monkeypatch.setitem(keys.versions(), "source", "edited")
+    assert count_runs() == 2
+    assert first in [path.read_bytes() for path in tmp_path.glob("out/previous/*/results.csv")]
+
+
+@pytest.mark.parametrize("design", ["separate", "split"])
+def test_a_failing_agent_is_reported_and_the_rest_finish(tmp_path, monkeypatch, design):
+    scenario = SMALL | {"agents": ["random", "trending", "logged"], "design": design}
+    (tmp_path / "a.yaml").write_text(yaml.safe_dump(scenario))
+    with monkeypatch.context() as patch:
+        patch.setattr(TrendingAgent, "_score", lambda self, batch: 1 / 0)
+        with pytest.raises(RunsFailed, match=r"trending failed in 2 runs.*ZeroDivision") as caught:
+            recgym.run(scenario)
+        line = ["run", str(tmp_path / "a.yaml"), "--out", str(tmp_path)]
+        assert CliRunner().invoke(app, line).exit_code == 3
+    rest = recgym.run(scenario | {"agents": ["random", "logged"]})
+    assert caught.value.results.equals(rest)
+    assert set(pd.read_csv(tmp_path / "results.csv")["agent"]) == {"random", "logged"}
+    assert "trending failed in 2 runs" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "1 / 0" in json.loads((tmp_path / "run.json").read_text())["failures"][0]["details"]
+    assert len(values_of(recgym.run(scenario, out=tmp_path))) == 6
+
+
+def test_a_run_in_which_everything_fails_says_so(tmp_path):
+    scenario = SMALL | {"agents": [{"extends": "drn-deepfm", "learning_rate": 1e12}], "seeds": 1}
+    with pytest.raises(RecgymError, match="diverged"):
+        recgym.run(scenario, out=tmp_path)
+    assert "diverged" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_an_interrupted_publish_never_mixes_two_sets(tmp_path, monkeypatch):
+    old, new = {"a": b"old", "b": b"old", "c": b"old"}, {"a": b"new", "b": b"new", "c": None}
+    for allowed in range(6):
+        folder, renames, rename = tmp_path / str(allowed), iter(range(allowed)), Path.rename
+        publish(folder, old)
+        with monkeypatch.context() as patch:
+            patch.setattr(Path, "rename", lambda *paths, left=renames: (next(left), rename(*paths)))  # noqa: B023
+            try:
+                publish(folder, new)
+            except StopIteration:
+                assert allowed < 5
+        found = {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
+        assert len(set(found.values())) <= 1
+        assert "a" not in found or found in (old, {"a": b"new", "b": b"new"})
+        assert sum(path.read_bytes() == b"old" for path in folder.rglob("?")) == 3

@@ -1,0 +1,184 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SMALL_WORLD
+
+import recgym
+from recgym import RecgymError
+from recgym.experiments.assumptions import PLAUSIBLE, change_world, plausible_values
+from recgym.experiments.jobs import Failure
+from recgym.experiments.plan import make_plan
+from recgym.experiments.refits import log_within, resample
+from recgym.experiments.study import conduct
+from recgym.experiments.trial import Outcome
+from recgym.experiments.verdict import Judge, readers_needed
+from recgym.features.events import encode
+from scenarios import SMALL
+
+DECISION = {
+    "baseline": "random",
+    "least_lift": "2%",
+    "guardrails": {"return_time": "1%"},
+    "vary": ["churn"],
+}
+AGENTS = ["random", "trending", "logged", "oracle"]
+
+
+@pytest.fixture(scope="module")
+def plan():
+    return make_plan(SMALL | {"agents": AGENTS, "seeds": 5, "decision": DECISION}, {})
+
+
+def decide(plan, lifts, slower=0.0, at_high_churn=None, errors=None, noise=0.002, seed=0):
+    """The verdict on made-up runs, in which the agents' true `lifts` are known."""
+    rng = np.random.default_rng(seed)
+
+    def run(job, world):
+        name = job.agents[0].name
+        own = lifts | (at_high_churn or {}) if world.changes.get("churn") else lifts
+        if (lift := own.get(name, 0)) is None:
+            return Failure("it broke")
+        metrics = {
+            "clicks_per_reader": (10 + job.seed) * (1 + lift + rng.normal(0, noise)),
+            "return_time": 8 * (1 + slower * (name == "trending") + rng.normal(0, 0.001)),
+        }
+        return [Outcome(metrics, {"clicks_per_reader": 1.5, "return_time": 0.5}, {}, {}, [])]
+
+    if errors is not None:
+        plan = replace(plan, cases=[replace(plan.cases[0], is_synthetic=False, errors=errors)])
+    study = conduct(
+        plan, lambda jobs, worlds: {job.key: run(job, worlds[job.world_key]) for job in jobs}
+    )
+    return Judge(study, plan.scenario.decision).decide()
+
+
+def test_the_best_agent_that_passes_is_recommended_and_never_the_oracle(plan):
+    lifts = {"trending": 0.2, "logged": 0.1, "oracle": 0.5}
+    verdict = decide(plan, lifts)
+    assert (verdict.recommended, verdict.test, verdict.flips) == ("trending", "", [])
+    assert "logged passes too, but is behind it." in verdict.reasons
+    assert "synthetic" in verdict.caveats[0]
+    assert "times_seen" in verdict.caveats[1]
+    verdict = decide(plan, lifts, slower=0.05)
+    assert verdict.recommended == "logged"
+    assert "trending: it breaks the guardrail on return_time: -5.0%" in verdict.reasons[-1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"lifts": {"trending": 0.01}}, "is below the least lift of 2%"),
+        ({"noise": 0.3}, "is not clearly above the least lift"),
+        ({"at_high_churn": {"trending": -0.1}}, "not clearly above 2% with churn = 0.01 (-10"),
+        ({"at_high_churn": {"trending": None}}, "failed"),
+        ({"errors": {"ctr_error": 0.01, "volume_error": 0.3}}, "the world's error of 30.0%"),
+        ({"errors": {"ctr_error": 0.01}}, "the world's error is not known"),
+        ({"errors": {}}, "the world's error is not known"),
+    ],
+)
+def test_without_a_recommendation_it_says_why_and_sizes_a_test(plan, changes, reason):
+    verdict = decide(plan, **{"lifts": {"trending": 0.2, "logged": -0.5}} | changes)
+    assert verdict.recommended is None
+    assert reason in verdict.reasons[0]
+    assert verdict.readers_per_arm == 89_000  # 2 (1.96 + 0.84)^2 1.5^2 / 0.02^2, rounded up
+    assert "trending against random for 3h, with 89,000 readers in each arm" in verdict.test
+
+
+def test_it_says_where_the_winner_flips(plan):
+    errors = {"ctr_error": 0.01, "volume_error": 0.05}
+    lifts = {"trending": 0.2, "logged": 0.1}
+    verdict = decide(plan, lifts, at_high_churn={"logged": 0.3}, errors=errors)
+    assert verdict.headline == "Ship trending, in place of random."
+    assert verdict.flips == ["The winner flips from trending to logged with churn = 0.01."]
+
+
+def test_agents_just_short_of_the_least_lift_are_seldom_recommended(plan):
+    lifts = {"trending": 0.0199, "logged": 0.0199}
+    only_given = replace(plan, cases=[replace(plan.cases[0], variants=[])])
+    verdicts = [decide(only_given, lifts, noise=0.02, seed=seed) for seed in range(100)]
+    assert sum(verdict.recommended is not None for verdict in verdicts) <= 5
+
+
+def test_a_test_of_the_stated_size_has_the_stated_power():
+    readers, rng = readers_needed(spread=1, effect=0.2), np.random.default_rng(0)
+    first, second = rng.normal([[[1]], [[1.2]]], 1, (2, 2000, readers)).mean(axis=2)
+    assert np.mean((second - first) / np.sqrt(2 / readers) > 1.96) == pytest.approx(0.8, abs=0.03)
+
+
+def test_real_runs_recommend_a_better_agent_and_not_the_reverse(tmp_path):
+    decision = {"metric": "ndcg", "vary": [], "ranges": {"position_decay": [0.3]}}
+    scenario = SMALL | {"env": SMALL["env"] | {"readers": 1500}, "duration": "1h", "seeds": 5}
+    for baseline, expected in ("random", "trending"), ("trending", None):
+        asked = scenario | {"decision": decision | {"baseline": baseline}}
+        verdict = recgym.run(asked, out=tmp_path).attrs["verdict"]
+        assert verdict["recommended"] == expected
+        assert verdict == json.loads((tmp_path / "run.json").read_text())["verdict"]
+    rows = pd.read_csv(tmp_path / "robustness.csv")
+    assert list(rows["change"]) == ["as given", "position_decay = 0.3"]
+    assert rows["lift"].nunique() == 2
+
+
+@pytest.mark.parametrize("name", sorted(PLAUSIBLE.keys() - {"click_share", "exposure_exponent"}))
+def test_each_assumption_moves_the_world(name):
+    world = recgym.load_simulator(SMALL_WORLD)
+    changed = change_world(world, {name: plausible_values(world, name)[-1]})
+    moved = {
+        "candidates": not np.array_equal(changed.timeline.exposure, world.timeline.exposure),
+        "return_rates": np.allclose(
+            changed.population["return_rate"], 2 * world.population["return_rate"]
+        ),
+        "taste_spread": changed.population["taste"][:, 1:13].std() == pytest.approx(1, rel=0.05),
+        "appetite_spread": changed.population["appetite"].std() == pytest.approx(0.6, rel=0.15),
+    }
+    assert moved.get(name, changed.parameters != world.parameters)
+
+
+def test_a_changed_click_share_is_the_share_of_requests_with_a_click():
+    world = recgym.load_simulator(SMALL_WORLD)
+    with pytest.raises(RecgymError, match="only if, the fit assumed one"):
+        change_world(world, {"click_share": 0.6})
+    world = replace(world, parameters=world.parameters.model_copy(update={"click_share": 0.3}))
+    log = change_world(world, {"click_share": 0.6}).simulate_log(readers=500, duration="3d")
+    assert log.groupby("request_id")["clicked"].max().mean() == pytest.approx(0.6, abs=0.04)
+
+
+def test_a_bootstrap_sample_has_whole_readers_drawn_with_replacement(demo_log):
+    rows, sample = demo_log.impressions, resample(demo_log, 1).impressions
+    sizes, drawn = (own.groupby(own["user_id"].astype(str)).size() for own in (rows, sample))
+    originals = drawn.index.str.partition("#").get_level_values(0)
+    assert len(drawn) == len(sizes)
+    assert originals.nunique() / len(sizes) == pytest.approx(1 - 1 / np.e, abs=0.05)
+    assert list(drawn) == list(sizes[originals])
+    assert sample["time"].is_monotonic_increasing
+    assert (sample["request_id"].diff() != 0).sum() == sample["request_id"].nunique()
+
+
+def test_a_saved_world_gives_back_its_log_unless_it_is_anonymous(fitted, tmp_path):
+    events = encode(log_within(fitted), fitted.topics)
+    for name in (
+        "time",
+        "reader",
+        "offsets",
+        "article",
+        "clicked",
+        "position",
+        "read_time",
+        "topic",
+    ):
+        np.testing.assert_array_equal(getattr(events, name), getattr(fitted.events, name), name)
+    fitted.save(tmp_path, anonymous=True)
+    with pytest.raises(RecgymError, match=r"set decision\.refits to 0"):
+        make_plan(SMALL | {"simulator": str(tmp_path), "decision": DECISION}, {})
+
+
+def test_a_world_fitted_in_the_run_is_validated_on_the_end_of_its_log(tmp_path, quick_fit):
+    log = recgym.load_simulator(SMALL_WORLD).simulate_log(readers=150, duration="3d")
+    scenario = SMALL | {"decision": DECISION | {"vary": [], "refits": 0}}
+    recgym.run(scenario, log=log, out=tmp_path)
+    (world,) = json.loads((tmp_path / "run.json").read_text())["worlds"]
+    assert 0 < world["validated_errors"]["ctr_error"] < 0.5
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "fitted again to the log before 2026-01-07" in page
