@@ -10,6 +10,7 @@ import numpy as np
 
 from recgym.compiled import kernel
 from recgym.features.articles import BOUNCES, CHANCE, CLICKS, SHOWN, TALLY, TICK
+from recgym.features.columns import NUM_TOPICS
 from recgym.features.readers import is_bounce
 
 if TYPE_CHECKING:
@@ -74,6 +75,14 @@ class Events:
             offsets=self.offsets[: requests + 1],
             **{name: getattr(self, name)[: self.offsets[requests]] for name in ROW_COLUMNS},
         )
+
+    def each_click(self) -> dict[str, np.ndarray]:
+        """The `reader`, `article` and `time` of every click, in time order."""
+        return {
+            "reader": np.repeat(self.reader, self.clicks),
+            "article": self.article[self.clicked > 0],
+            "time": np.repeat(self.time, self.clicks),
+        }
 
     def only_clicks(self) -> Events:
         """What a click-only log of the same traffic would hold."""
@@ -175,6 +184,13 @@ def index_ids(ids: pd.Series, known: np.ndarray) -> tuple[np.ndarray, np.ndarray
     is_new = indices < 0
     indices[is_new] = len(known) + np.arange(is_new.sum())
     return indices[codes], np.concatenate([known, spellings[is_new]])
+
+
+def commonest_topics(log: Log) -> list[str]:
+    if "topic" not in log.articles:
+        return []
+    counts = log.articles["topic"].value_counts().sort_index()
+    return list(counts.sort_values(ascending=False, kind="stable").index[: NUM_TOPICS - 1])
 
 
 def encode(log: Log, topics: list[str], known: Events | None = None) -> Events:

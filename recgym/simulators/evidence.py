@@ -88,6 +88,7 @@ class Evidence:
         self._shown = events.only_clicks() if is_click_only else events
         self.history = History(self._shown)
         self._is_relative = parameters.click_share is not None
+        self._levels: tuple[AppealNetwork, np.ndarray, np.ndarray] | None = None
 
     def appeal(self, network: AppealNetwork, ticks: np.ndarray, articles: np.ndarray) -> np.ndarray:
         """(2, rows) appeal and late appeal, for rows in tick order.
@@ -98,6 +99,13 @@ class Evidence:
         appeal = compute_appeal(network, self.history, ticks, articles)
         if not self._is_relative:
             return appeal
+        if self._levels is None or self._levels[0] is not network:
+            self._levels = network, *self._find_levels(network)
+        _, logged_ticks, levels = self._levels
+        return appeal - levels[:, np.searchsorted(logged_ticks, ticks)]
+
+    def _find_levels(self, network: AppealNetwork) -> tuple[np.ndarray, np.ndarray]:
+        """The ticks with showings, and (2, ticks + 1) the levels before each and after the last."""
         tally = self._shown.tally
         shown = tally["counts"][:, SHOWN] ** (1 if self.exponent is None else self.exponent)
         own = compute_appeal(network, self.history, tally["tick"].copy(), tally["article"].copy())
@@ -106,7 +114,7 @@ class Evidence:
         sums = [np.bincount(tick, values) for values in (shown, draw, draw * own[1])]
         shown, draw, late = lfilter([1], [1, -_LEVEL_MEMORY], sums)
         levels = np.pad(np.array([np.log(draw / shown), late / draw], "f4"), ((0, 0), (1, 0)))
-        return appeal - levels[:, np.searchsorted(logged_ticks, ticks)]
+        return logged_ticks, levels
 
     def terms(self, choices: Choices) -> Terms:
         events, queries = self.events, choices.queries

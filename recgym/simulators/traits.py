@@ -103,10 +103,9 @@ def trace_traits(model: TraitModel, events: Events) -> Traits:
     """An article's co-reading traits are the shrunk mean vector of those who clicked it earlier."""
     import pandas as pd
 
-    clicks = events.only_clicks()
-    reader, time = np.repeat(clicks.reader, clicks.sizes), np.repeat(clicks.time, clicks.sizes)
+    reader, article, time = events.each_click().values()
     is_telling = model.reader_vectors[reader].any(axis=1) & (time >= model.since)
-    article, count = clicks.article[is_telling], len(events.born)
+    article, count = article[is_telling], len(events.born)
     by_article = pd.DataFrame(model.reader_vectors[reader[is_telling]]).groupby(article)
     so_far = by_article.cumcount().to_numpy() + 1
     renews = np.isin(so_far, _RENEWALS)
@@ -118,7 +117,7 @@ def trace_traits(model: TraitModel, events: Events) -> Traits:
     order, blanks = np.argsort(article, kind="stable"), np.zeros(count, np.int64)
     return Traits(
         article[order],
-        np.append(blanks, clicks.ticks[is_telling][renews] + 1)[order],
+        np.append(blanks, time[is_telling][renews].astype(np.int64) // TICK + 1)[order],
         np.append(blanks, so_far[renews])[order],
         np.hstack([means[order], model.title_vectors[article[order]]]),
     )

@@ -111,9 +111,7 @@ class HeldOut:
 
 
 def clicks_of(events: Events) -> pd.DataFrame:
-    clicks = events.only_clicks()
-    reader, time = np.repeat(clicks.reader, clicks.sizes), np.repeat(clicks.time, clicks.sizes)
-    return pd.DataFrame({"reader": reader, "time": time, "article": clicks.article, "clicks": 1})
+    return pd.DataFrame(events.each_click()).assign(clicks=1)
 
 
 def _as_numbers(column: pd.Series, ids: np.ndarray) -> pd.Series:

@@ -8,9 +8,8 @@ import numpy as np
 
 from recgym.errors import check_seed
 from recgym.features.articles import TICK
-from recgym.features.columns import NUM_TOPICS
-from recgym.features.events import encode, index_ids
-from recgym.logs import Log, LogLike, read_log
+from recgym.features.events import commonest_topics, encode, index_ids
+from recgym.logs import LogLike, read_log
 from recgym.simulators.evidence import Evidence
 from recgym.simulators.fitting.articles import appraise, fit_read_times
 from recgym.simulators.fitting.calibration import calibrate
@@ -50,7 +49,7 @@ def fit(
     """
     assume = Parameters.parse(assume or {}, "assume").model_dump(exclude_unset=True)
     rng, log = np.random.default_rng(check_seed(seed)), main_period(read_log(log))
-    topics = _commonest_topics(log)
+    topics = commonest_topics(log)
     events = encode(log, topics)
     if log.reads is not None:
         events = replace(events, user_ids=index_ids(log.reads["user_id"], events.user_ids)[1])
@@ -79,7 +78,8 @@ def fit(
     # Each anonymous request has a reader of its own, who would seem never to come back.
     is_named = ~is_anonymous(events.user_ids[sample])
     readers = sample[is_named | ~is_named.any()]
-    habits, steps = fit_habits(log, events, readers, settled, rng)
+    from_reads = uses_reads(log, events, click_share)
+    habits, steps = fit_habits(log, events, readers, settled, from_reads, rng)
     learned = choice.learned | habits.learned | fit_read_times(events)
     if not is_click_only:
         learned["logged_policy"] = clone_logged_policy(events, timeline, rng)
@@ -126,7 +126,7 @@ def fit(
         appeal_network=choice.network,
         trait_model=replace(evidence.model, weights=choice.affinity_weights),
         events=replace(events),  # without its cached tallies
-        habits_from_reads=uses_reads(log, events, click_share),
+        habits_from_reads=from_reads,
     )
     if click_share:
         on_stage("Calibrating the requests between the clicks")
@@ -139,10 +139,3 @@ def _background_readers(habits: Habits, readers_per_sampled: float) -> dict[str,
     rates = np.minimum(habits.return_rate, 20)
     visits = np.clip(rates[~habits.has_left].sum() * readers_per_sampled, *_BACKGROUND_VISITS)
     return {"background_readers": int(np.clip(visits / rates.mean(), 1, 20_000))}
-
-
-def _commonest_topics(log: Log) -> list[str]:
-    if "topic" not in log.articles:
-        return []
-    counts = log.articles["topic"].value_counts().sort_index()
-    return list(counts.sort_values(ascending=False, kind="stable").index[: NUM_TOPICS - 1])

@@ -35,11 +35,12 @@ def fit_habits(
     events: Events,
     readers: np.ndarray,
     settled: Mapping[str, Any],
+    from_reads: bool,
     rng: np.random.Generator,
 ) -> tuple[Habits, pd.DataFrame]:
     """The habits of `readers`, in that order, and the steps that they were fitted from."""
     click_share = settled.get("click_share")
-    if from_reads := uses_reads(log, events, click_share):
+    if from_reads:
         steps = read_steps(log, events.user_ids)
     else:
         steps = _steps_with_causes(events, readers, bool(click_share))

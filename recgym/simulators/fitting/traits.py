@@ -55,9 +55,7 @@ def _early_reads(log: Log, events: Events) -> tuple[float, pd.DataFrame]:
         if len(reads) >= _EARLY_SHARE * events.clicks.sum():
             return float(events.time[0]), reads.drop_duplicates(["reader", "article"])
     since = float(events.time[0] + _EARLY_SHARE * np.ptp(events.time))
-    clicks = events.before(since).only_clicks()
-    reader, time = np.repeat(clicks.reader, clicks.sizes), np.repeat(clicks.time, clicks.sizes)
-    reads = pd.DataFrame({"reader": reader, "article": clicks.article, "time": time})
+    reads = pd.DataFrame(events.before(since).each_click())
     return since, reads.drop_duplicates(["reader", "article"])
 
 
