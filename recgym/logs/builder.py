@@ -4,21 +4,23 @@ It takes batches of rows with the schema's column names and keeps only compact a
 log's text is never all in memory.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow
 
-from recgym.errors import RecgymError
+from recgym.errors import RecgymError, suggest
 from recgym.logs import requests, values
+from recgym.logs.candidates import Candidates
 from recgym.logs.catalogue import Catalogue
 from recgym.logs.clicks import credit_clicks
 from recgym.logs.ledger import Columns, Ledger
 from recgym.logs.log import ANONYMOUS, IDS, IMPRESSION_COLUMNS, MEASURES, REQUIRED, Log
 from recgym.logs.options import SECONDS_PER_UNIT, Description
 from recgym.logs.vocabulary import Vocabulary
+from recgym.yaml_files import plain_name
 
 _GAP = -1  # an empty cell, in a column of integers
 
@@ -32,6 +34,8 @@ class LogBuilder:
         self.mapped: set[str] = set()
         """The names in `options.columns` that a table of articles or clicks has supplied."""
         self._vocabularies = {name: Vocabulary() for name in IDS}
+        self.candidates = Candidates(self._vocabularies["request_id"], self.catalogue)
+        self._columns = (*IMPRESSION_COLUMNS, *options.scores)
         self._impressions: list[Columns] = []
         self._clicks: list[Columns] = []
         self._elsewhere: list[Columns] = []
@@ -50,6 +54,13 @@ class LogBuilder:
             self.catalogue.add_rows(table[attributes], pd.DataFrame(showings, table.index))
         done = sum(len(part["time"]) for part in self._impressions)
         self.on_stage(f"Reading the log: {done:,} rows")
+
+    def require_scores(self, headers: Iterable[object]) -> None:
+        """Each must be among the log's `headers`, unless the table of candidates had it."""
+        for name in self.options.scores:
+            if name not in self.candidates.columns and name not in map(plain_name, headers):
+                advice = suggest(name, [*headers, *self.candidates.columns])
+                raise RecgymError(f"there is no column of scores '{name}'. {advice}")
 
     def add_clicks(self, table: pd.DataFrame) -> None:
         """Clicks apart from impressions: `item_id`, with `request_id` or `user_id` and `time`."""
@@ -83,6 +94,7 @@ class LogBuilder:
         for key in (key for key in IDS if key in rows):
             ids[key], places[key] = self._vocabularies.pop(key).sort(rows[key])
             rows[key] = places[key][rows[key]]
+        candidates = self.candidates.build(ids.get("request_id"), places.get("request_id"))
         if "request_id" not in rows:
             requests.number_requests(rows)
             ids["request_id"] = pd.RangeIndex(rows["request_id"][-1] + 1)
@@ -98,7 +110,7 @@ class LogBuilder:
             rows[key][is_unclicked] = np.nan
         articles = self.catalogue.build(ids["item_id"], places["item_id"])
         labelled = {
-            key: _label(rows.pop(key), ids.get(key)) for key in IMPRESSION_COLUMNS if key in rows
+            key: _label(rows.pop(key), ids.get(key)) for key in self._columns if key in rows
         }
         return Log(
             pd.DataFrame(labelled, copy=False),
@@ -108,6 +120,7 @@ class LogBuilder:
             self.options.timezone,
             dict(+self.ledger.dropped),
             self.ledger.notes(),
+            candidates,
         )
 
     def assume(self, *notes: str) -> None:
@@ -132,9 +145,7 @@ class LogBuilder:
         return table.assign(user_id=values.as_text(table["user_id"]).mask(is_anonymous, named))
 
     def _parse(self, table: pd.DataFrame) -> Columns:
-        return {
-            name: self._parse_column(table[name]) for name in IMPRESSION_COLUMNS if name in table
-        }
+        return {name: self._parse_column(table[name]) for name in self._columns if name in table}
 
     def _parse_column(self, cells: pd.Series) -> np.ndarray:
         name, options = cells.name, self.options
@@ -142,6 +153,8 @@ class LogBuilder:
             return self._vocabularies[name].encode(cells)
         if name == "time":
             return values.parse_times(cells, options.timezone, options.time_format).to_numpy()
+        if name in options.scores:
+            return values.parse_scores(cells).to_numpy()
         filled = values.blank_placeholders(cells).dropna()
         if name == "clicked":
             return values.parse_clicks(filled).reindex(cells.index, fill_value=_GAP).to_numpy()

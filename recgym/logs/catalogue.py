@@ -21,11 +21,11 @@ class Catalogue:
 
     def add_table(self, table: pd.DataFrame) -> None:
         table = self.ledger.drop(table, table["item_id"].isna(), "articles without item_id")
-        self.tables.append(self._parse(table).assign(item_id=values.as_text(table["item_id"])))
+        self.tables.append(self.parse(table).assign(item_id=values.as_text(table["item_id"])))
 
     def add_rows(self, attributes: pd.DataFrame, showings: pd.DataFrame) -> None:
         """`showings` has each row's `item_id` as a code, its `time`, and if it was `clicked`."""
-        for name, cells in self._parse(
+        for name, cells in self.parse(
             attributes.drop(columns=self.unused, errors="ignore")
         ).items():
             if not is_nested(cells).any():
@@ -81,7 +81,7 @@ class Catalogue:
         self.ledger.changed[change] += int(seen["value"].count()) - len(known)
         return known.set_index("item_id")["value"]
 
-    def _parse(self, table: pd.DataFrame) -> pd.DataFrame:
+    def parse(self, table: pd.DataFrame) -> pd.DataFrame:
         table = table.copy(deep=False)
         if "published" in table:
             published, timezone = table["published"], self.options.timezone

@@ -26,8 +26,9 @@ class Log:
     impressions: pd.DataFrame
     """One row per article shown, in time order: `request_id`, `user_id`, `item_id`, `time`,
     `clicked`, and where the log has them `position` (from 1), `propensity` (the chance that the
-    logging policy showed this article at this position), `read_time` (seconds; NaN where not
-    clicked or not known) and `rating`. Ids are integers or categorical text."""
+    logging policy showed this article at this position, given those above it), `read_time`
+    (seconds; NaN where not clicked or not known), `rating` and any scores that were asked for.
+    Ids are integers or categorical text."""
     articles: pd.DataFrame
     """`item_id` and whatever is known of each article, such as `topic`, `published` and `title`."""
     reads: pd.DataFrame | None = None
@@ -39,6 +40,9 @@ class Log:
     """How many rows the reader left out, by reason."""
     assumed: tuple[str, ...] = ()
     """What the reader had to assume or change."""
+    candidates: pd.DataFrame | None = None
+    """What each request could have shown, where the site records it: `request_id`, `item_id` (as
+    categorical text), and any `topic`, `published` and scores."""
 
     def before(self, time: str | datetime) -> "Log":
         """The log as it stood at `time`: only what happened strictly earlier."""
@@ -54,11 +58,16 @@ class Log:
             reads = reads[reads["time"] < moment].reset_index(drop=True)
             reads["until"] = reads["until"].clip(upper=moment)
         articles = self.articles[self.articles["item_id"].isin(impressions["item_id"].unique())]
+        candidates = self.candidates
+        if candidates is not None:
+            is_earlier = candidates["request_id"].isin(impressions["request_id"].unique())
+            candidates = candidates[is_earlier].reset_index(drop=True)
         return replace(
             self,
             impressions=impressions.reset_index(drop=True),
             articles=articles.reset_index(drop=True),
             reads=reads,
+            candidates=candidates,
         )
 
     def summary(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, field_validator, model_val
 from recgym.config import Config
 from recgym.errors import suggest
 from recgym.logs.log import SCHEMA
-from recgym.yaml_files import plain_keys
+from recgym.yaml_files import plain_keys, plain_name
 
 SECONDS_PER_UNIT = {"ms": 0.001, "s": 1.0, "min": 60.0}
 
@@ -58,6 +58,8 @@ class Description(Table):
 
     articles: Table | None = None
     clicks: Table | None = None
+    candidates: Table | None = None
+    scores: Cells = []  # noqa: RUF012
     events: dict[Literal["shown", "clicked", "ignored"], Cells] = {}  # noqa: RUF012
     anonymous: Cells | None = None
     read_time_unit: Literal["ms", "s", "min"] = "s"
@@ -71,6 +73,14 @@ class Description(Table):
         if str(given).lower() in ("true", "yes"):
             return []
         return None if str(given).lower() in ("false", "no") else given
+
+    @field_validator("scores")
+    @classmethod
+    def _check_scores(cls, scores: list[str]) -> list[str]:
+        names = list(dict.fromkeys(map(plain_name, scores)))
+        if taken := [name for name in names if name in SCHEMA]:
+            raise ValueError(f"'{taken[0]}' is a column of the schema, and cannot be a score")
+        return names
 
     @field_validator("events", mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """From whatever the user calls a log to the reader for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -18,6 +18,7 @@ from recgym.yaml_files import plain_keys, read_yaml
 
 LogLike: TypeAlias = "Log | pd.DataFrame | str | Path"
 TableLike: TypeAlias = "pd.DataFrame | str | Path | Mapping[str, Any]"
+_PATH_KEYS = ("path", "articles", "clicks", "candidates")
 
 
 def read_log(
@@ -26,6 +27,8 @@ def read_log(
     columns: Mapping[str, str] | None = None,
     articles: "TableLike | None" = None,
     clicks: "TableLike | None" = None,
+    candidates: "TableLike | None" = None,
+    scores: Sequence[str] | None = None,
     where: Mapping[str, Any] | None = None,
     events: Mapping[str, Any] | None = None,
     anonymous: bool | list[str | int] | None = None,
@@ -44,6 +47,8 @@ def read_log(
         articles: A second table, with `item_id` and attributes such as `topic` and `published`.
         clicks: A table of clicks, where `source` holds only what was shown. Like `articles`, it
             may be a mapping of `path` and its own `columns` and `where`.
+        candidates: A table of the articles that each request could have shown, given likewise.
+        scores: Columns of the log or of its candidates to keep, as they hold a model's scores.
         where: Keep only rows that hold one of the given values in each given column.
         events: Which types in an `event` column are `shown`, `clicked` and `ignored`.
         anonymous: Keep requests with no reader id (`True`), or with one of these ids too.
@@ -57,6 +62,8 @@ def read_log(
         "columns": columns or None,
         "articles": articles,
         "clicks": clicks,
+        "candidates": candidates,
+        "scores": scores or None,
         "where": where,
         "events": events,
         "anonymous": anonymous,
@@ -92,7 +99,7 @@ def _describe(path: Path, overrides: dict[str, Any]) -> Description:
     def anchor(table: Any) -> Any:
         if isinstance(table, dict):
             return {
-                key: anchor(value) if key in ("path", "articles", "clicks") else value
+                key: anchor(value) if key in _PATH_KEYS else value
                 for key, value in plain_keys(table).items()
             }
         return path.parent / Path(table).expanduser() if isinstance(table, str) else table
@@ -108,5 +115,7 @@ def _read_path(path: Path, builder: LogBuilder) -> None:
         if files := public.find(path):
             if options.where or options.events or options.clicks:
                 raise RecgymError("a public log takes no 'where', 'events' or 'clicks'.")
+            if options.candidates or options.scores:
+                raise RecgymError("a public log takes no 'candidates' or 'scores'.")
             return public.read(files, builder)
     return plain.read(path, builder)

@@ -102,6 +102,14 @@ def parse_numbers(column: pd.Series) -> pd.Series:
     return pd.Series(numbers[codes], column.index, name=column.name)
 
 
+def parse_scores(column: pd.Series) -> pd.Series:
+    """Finite numbers of either sign. A gap is refused, since no rank can stand for it."""
+    refuse_thousands(column)
+    numbers = parse_numbers(column)
+    refuse_where(~np.isfinite(numbers), column, "a number")
+    return numbers
+
+
 def refuse_thousands(column: pd.Series) -> None:
     """1,234 may be either of two numbers, unless a value such as 12,5 shows the comma's use."""
     if not is_numeric_dtype(column):

@@ -1,4 +1,4 @@
-"""A site's own tables: impressions or events, and beside them clicks and articles."""
+"""A site's own tables: impressions or events, and beside them clicks, articles and candidates."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -25,7 +25,11 @@ def read(source: pd.DataFrame | Path, builder: LogBuilder) -> None:
     if files and (others := {*files_under(source)} - {*files}):
         builder.assume(f"{len(others):,} files were not read, such as {min(others).name}.")
     files, article_files = _set_apart(files, "articles")
+    files, candidate_files = _set_apart(files, "candidates")
     files, click_files = _set_apart(files, "clicks")
+    offers = [Table(path=file) for file in candidate_files]
+    for table in [options.candidates] if options.candidates else offers:
+        _read_candidates(table, builder)
     for file in () if options.articles else article_files:
         read_articles(Table(path=file), builder)
     clicks = [options.clicks] if options.clicks else [Table(path=file) for file in click_files]
@@ -34,6 +38,7 @@ def read(source: pd.DataFrame | Path, builder: LogBuilder) -> None:
     def add(batch: pd.DataFrame) -> None:
         wanted = [name for name in options.columns if name not in builder.mapped]
         required = [*REQUIRED, *wanted, *(["event"] if options.events else [])]
+        builder.require_scores(batch.columns)
         whole = _tidy(batch, options.columns, required, builder)
         table = _filter(whole, options.columns, options.where, "rows", builder)
         if options.where and not all(are_filtered):
@@ -73,6 +78,16 @@ def _read_clicks(table: Table, builder: LogBuilder) -> bool:
     builder.on_stage("Reading the clicks")
     _read_side_table(table, "the click table", add, builder)
     return bool(where)
+
+
+def _read_candidates(table: Table, builder: LogBuilder) -> None:
+    def add(batch: pd.DataFrame) -> None:
+        columns = _inherited_columns(batch, table, builder)
+        offers = _tidy(batch, columns, ["request_id", "item_id", *table.columns], builder)
+        builder.candidates.add(_filter(offers, columns, table.where, "candidates", builder))
+
+    builder.on_stage("Reading the candidates")
+    _read_side_table(table, "the table of candidates", add, builder)
 
 
 def _set_apart(files: list[Path], name: str) -> tuple[list[Path], list[Path]]:
