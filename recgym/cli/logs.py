@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from rich.console import Console
 from rich.table import Table
@@ -60,6 +60,7 @@ def read_log(
     time_format: str | None,
     encoding: str | None,
     on_stage: Callable[[str], object] | None = None,
+    **options: Any,
 ) -> "recgym.Log":
     """Shows progress in a terminal, unless the caller does that with `on_stage`."""
     status = Console(stderr=True).status("Reading the log")
@@ -72,4 +73,5 @@ def read_log(
             time_format=time_format,
             encoding=encoding,
             on_stage=on_stage or status.update,
+            **options,
         )
