@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from recgym import zoo
     from recgym.agents import load_agent, make_agent
     from recgym.experiments import evaluate, run, train
+    from recgym.experiments.estimates import estimate
     from recgym.experiments.validation import validate
     from recgym.logs import Log, read_log
     from recgym.simulators import Simulator, load_simulator
@@ -25,6 +26,7 @@ __all__ = [
     "Log",
     "RecgymError",
     "Simulator",
+    "estimate",
     "evaluate",
     "fit",
     "load_agent",
@@ -45,6 +47,7 @@ _HOMES = {
     "fit": "simulators.fitting",
     "load_agent": "agents",
     "make_agent": "agents",
+    "estimate": "experiments.estimates",
     "evaluate": "experiments",
     "run": "experiments",
     "train": "experiments",
