@@ -58,7 +58,7 @@ def test_the_zoo_scenario_serves_with_every_model_and_plots_its_offline_score(tm
 
 
 def test_the_offline_score_is_the_auc_of_slates_not_yet_learned_from():
-    score = OfflineScore(SimpleNamespace(score=lambda observation: observation))
+    score = OfflineScore(SimpleNamespace(score=lambda observation, info: observation))
     steps = [
         ([[0.1, 0.9, 0.5]], [[2, 0, 1]], [[1, 0, 0]]),
         ([[0.7, 0.2, 0.9]], [[1, 0, -1]], [[0, 1, 0]]),
@@ -66,7 +66,7 @@ def test_the_offline_score_is_the_auc_of_slates_not_yet_learned_from():
     for scores, slate, clicks in steps:
         score.predict(np.array(scores))
         score.record({"requests": 1, "slate": np.array(slate), "slate_clicks": np.array(clicks)})
-    assert score.metrics() == {"offline_auc": (0.5 + 1) / 2}
+    assert score.metrics() == {"warm_up_auc": (0.5 + 1) / 2}
     plain, scored = (
         recgym.run(SMALL | {"agents": ["fm"], "warm_up_auc": is_on}, seeds=1)
         for is_on in (False, True)

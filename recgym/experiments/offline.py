@@ -1,33 +1,77 @@
 """An agent's offline score, and its plot against what happens once the agent serves the site."""
 
+import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from recgym.agents import make_agent
 from recgym.agents.base import Agent, AgentSettings, Observation
+from recgym.agents.baselines import OracleAgent
+from recgym.envs import RecNewsLiveEnv
 from recgym.experiments import statistics
+from recgym.experiments.logged_requests import (
+    HELD_OUT_SHARE,
+    Ranking,
+    held_out_start,
+    one_thread,
+    score_in_order,
+)
 from recgym.experiments.pages import COLOURS, plot
 from recgym.ranks import mean_group_auc
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-METRIC = "offline_auc"
-MEANING = (
-    "Mean per-request AUC on the slates that the logged policy showed in the warm-up, each scored "
-    "before the agent could learn from it."
-)
+MAX_HELD_OUT = 20_000  # requests
+MEANINGS = {
+    "offline_auc": (
+        "Mean per-request AUC on the held-out end of the world's log. A fresh agent is pre-trained "
+        "on the rest, and scores each request before it learns from it."
+    ),
+    "offline_ctr": "On that log, the share of the agent's top five articles that were clicked.",
+    "offline_precision@5": "A logged request's clicks among the agent's top five, divided by five.",
+    "offline_dcg": "The DCG of the agent's top five, averaged over the logged requests.",
+    "offline_ndcg": (
+        "That DCG divided by the best that the request's clicks allow, averaged over requests "
+        "with a click."
+    ),
+    "offline_ils": "ILS of each reader's logged clicks among the agent's top five.",
+    "warm_up_auc": (
+        "Mean per-request AUC on the slates that the logged policy showed in the warm-up, each "
+        "scored before the agent could learn from it."
+    ),
+}
+
+
+def score_held_out(site: RecNewsLiveEnv, settings: AgentSettings, seed: int) -> dict[str, float]:
+    """A fresh agent's `offline_` metrics on the log before the site's start; none for an oracle."""
+    agent, rng = make_agent(settings, site, seed=seed), np.random.default_rng([seed, 1])
+    log = site.simulator.log_before(site.start)
+    if isinstance(agent, OracleAgent) or not len(log.time):
+        return {}
+    first = held_out_start(log, HELD_OUT_SHARE, MAX_HELD_OUT)
+    with one_thread(agent):
+        agent.pretrain(log.before(log.time[first]))
+        scores = score_in_order(agent, log, first, rng)
+    measures = Ranking(log.select(np.arange(first, len(log.time))), scores, rng).measures()
+    return {
+        f"offline_{name}": float(parts.sum() / wholes.sum()) if wholes.any() else math.nan
+        for name, (parts, wholes) in measures.items()
+    }
 
 
 class OfflineScore:
+    """The metric `warm_up_auc`, which an oracle has too."""
+
     def __init__(self, agent: Agent) -> None:
         self._agent, self._requests = agent, 0
         self._rows = [(np.zeros(0, int), np.zeros(0, bool), np.zeros(0))]
 
-    def predict(self, observation: Observation) -> None:
-        self._scores = self._agent.score(observation)
+    def predict(self, observation: Observation, info: Mapping[str, Any] | None = None) -> None:
+        self._scores = self._agent.score(observation, info)
 
     def record(self, info: Mapping[str, Any]) -> None:
         """Add the step that followed the last prediction."""
@@ -39,12 +83,20 @@ class OfflineScore:
         self._requests += info["requests"]
 
     def metrics(self) -> dict[str, float]:
-        return {METRIC: mean_group_auc(*map(np.concatenate, zip(*self._rows, strict=True)))}
+        return {"warm_up_auc": mean_group_auc(*map(np.concatenate, zip(*self._rows, strict=True)))}
+
+
+def metric_in(results: pd.DataFrame) -> str | None:
+    """The AUC to plot, if the results have one."""
+    names = set(results["metric"])
+    return next((name for name in ("offline_auc", "warm_up_auc") if name in names), None)
 
 
 def points_of(results: pd.DataFrame) -> pd.DataFrame:
     """Each agent's mean `auc` and `clicks` per reader, the fewest clicks first."""
-    metrics = {"auc": METRIC, "clicks": "clicks_per_reader"}
+    if (auc := metric_in(results)) is None:
+        return pd.DataFrame(columns=["auc", "clicks"])
+    metrics = {"auc": auc, "clicks": "clicks_per_reader"}
     means = {name: statistics.by_seed(results, metrics[name]).mean() for name in metrics}
     return pd.DataFrame(means).dropna().sort_values("clicks", kind="stable")
 
@@ -89,10 +141,3 @@ def _family(agent: AgentSettings) -> str:
     from recgym import zoo
 
     return zoo.find(agent.ranker).family
-
-
-MEANINGS = {METRIC: MEANING}
-
-
-def metric_in(results: pd.DataFrame) -> str | None:
-    return METRIC if METRIC in set(results["metric"]) else None
