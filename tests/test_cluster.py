@@ -2,18 +2,26 @@
 
 import os
 import signal
+import socket
 import threading
 
 import pytest
-from scenarios import SMALL
 
 import recgym
 from recgym import RecgymError
 from recgym.experiments import keys
 from recgym.experiments.cluster import Actor, connect
 from recgym.experiments.jobs import Worker
+from scenarios import SMALL
 
 ray = pytest.importorskip("ray")
+
+
+def test_an_address_where_nothing_listens_is_refused_at_once():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(RecgymError, match="Cannot reach a Ray cluster"):
+            recgym.run(SMALL, ray=f"127.0.0.1:{unused.getsockname()[1]}")
 
 
 @pytest.fixture(scope="module")

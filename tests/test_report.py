@@ -70,3 +70,20 @@ def test_with_no_decision_it_recommends_nothing_and_it_marks_updates(tmp_path, m
     curves = plots_in(page)[0]
     assert "Duels won (%)" in curves
     assert [curves.count(f">{name}<") for name in ("random", "trending")] == [1, 2]
+
+
+def test_the_papers_tables_are_shown_online_and_offline(tmp_path):
+    scenario = SMALL | {"agents": ["random", "trending", "oracle"], "offline": True}
+    results = recgym.run(scenario, out=tmp_path)
+    is_offline = results["metric"].str.startswith("offline_")
+    assert (
+        results[~is_offline]
+        .reset_index(drop=True)
+        .equals(recgym.run(scenario | {"offline": False}))
+    )
+    assert set(results["agent"][is_offline]) == {"random", "trending"}
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    for title, first in ("Online", []), ("Offline", ["auc"]):
+        table = page.partition(f"<h4>{title}</h4>")[2].partition("</table>")[0]
+        columns = re.findall('<th title="[^"]+">(.*?)</th>', table)
+        assert columns == [*first, "ctr", "precision@5", "dcg", "ndcg", "ils"]

@@ -1,6 +1,7 @@
 """Runs that are stopped, changed, spread over workers, or that fail."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -119,3 +120,18 @@ def test_an_interrupted_publish_never_mixes_two_sets(tmp_path, monkeypatch):
         assert len(set(found.values())) <= 1
         assert "a" not in found or found in (old, {"a": b"new", "b": b"new"})
         assert sum(path.read_bytes() == b"old" for path in folder.rglob("?")) == 3
+
+
+def test_exports_hold_each_runs_clicks_and_are_made_again_if_deleted(tmp_path, runs_done):
+    results = recgym.run(SMALL | {"seeds": 1}, out=tmp_path, export="log")
+    exports = json.loads((tmp_path / "run.json").read_text())["exports"]
+    assert [bool(export["notes"]) for export in exports] == [False, True]
+    for export in exports:
+        rows = pd.read_parquet(tmp_path / export["folder"] / "log" / "impressions.parquet")
+        assert rows["clicked"].mean() == values_of(results)["small", *export["agents"], 0]
+    shutil.rmtree(tmp_path / exports[0]["folder"])
+    recgym.run(SMALL | {"seeds": 1}, out=tmp_path, export="log")
+    assert len(runs_done) == 3
+    assert len(list(tmp_path.glob("exports/*/log"))) == len(list(tmp_path.glob("exports/*"))) == 2
+    with pytest.raises(RecgymError, match="Did you mean 'minari'"):
+        recgym.run(SMALL, out=tmp_path, export="minary")

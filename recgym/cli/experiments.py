@@ -85,6 +85,8 @@ def run(
     _print_results(study)
     if verdict:
         console.print("", *verdict.sentences(), "", sep="\n")
+    if export:
+        console.print(f"Exported to {out / 'exports'}.", *study.export_notes, sep="\n")
     if runner.reused:
         console.print(f"{runner.reused:,} runs had finished before, and were not done again.")
     console.print(f"Wrote {out / 'results.csv'} and {out / 'report.html'}.", soft_wrap=True)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import socket
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 from recgym.errors import RecgymError, import_extra
 from recgym.experiments.jobs import Job, Result, Worker, own_code
@@ -17,12 +19,14 @@ from recgym.experiments.parallel import ONE_THREAD, Slot, WorkerDied
 _LOOPBACK = ("local", "localhost", "127.0.0.1")
 _PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
 _ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # whatever its name, on any system
+_CONNECT_SECONDS = 15
 _OBJECT_STORE_BYTES = 1 << 30  # Ray's default is a third of the machine's memory
 
 
 @contextmanager
 def connect(address: str, cores: int) -> Iterator[int]:
     """Join a cluster, or start one of so many `cores` if it is `local`. Yields its core count."""
+    _check_reachable(address)
     with ExitStack() as stack:
         is_here = address.removeprefix("ray://").partition(":")[0] in _LOOPBACK
         stack.enter_context(patch.dict(os.environ, _PRIVATE | (_ON_LOOPBACK if is_here else {})))
@@ -46,6 +50,16 @@ def connect(address: str, cores: int) -> Iterator[int]:
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise RecgymError(f"Cannot use the Ray cluster '{address}': {error}") from None
         yield max(int(ray.cluster_resources().get("CPU", 1)), 1)
+
+
+def _check_reachable(address: str) -> None:
+    """Ray would go on trying a mistyped address for many minutes."""
+    try:
+        place = urlsplit(f"//{address.removeprefix('ray://')}")
+        if place.port:
+            socket.create_connection((place.hostname, place.port), _CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise RecgymError(f"Cannot reach a Ray cluster at '{address}': {error}.") from None
 
 
 class _DisklessWorker(Worker):

@@ -12,7 +12,9 @@ from threadpoolctl import threadpool_limits
 from recgym.agents import Agent
 from recgym.agents.base import AgentSettings
 from recgym.errors import RecgymError
+from recgym.experiments.export import Exporter
 from recgym.experiments.keys import key_of, versions
+from recgym.experiments.offline import score_held_out
 from recgym.experiments.protocol import Protocol
 from recgym.experiments.trial import Outcome, Trial
 from recgym.experiments.worlds import WorldPlan
@@ -75,11 +77,25 @@ class Worker:
         try:
             # One thread also makes sums run in one order, whatever the machine.
             with threadpool_limits(1):
-                protocol = job.protocol.with_threads(job.protocol.env.threads or 1)
-                trial = Trial.begin(self._world, protocol, job.agents, job.seed).run()
-                return [trial.outcome(lot) for lot in range(len(job.agents))]
+                return _carry_out(job, self._world, exports)
         except (Exception, SystemExit) as error:
             return _describe(error, job.agents)
+
+
+def _carry_out(job: Job, world: Simulator, exports: Path | None) -> list[Outcome]:
+    protocol = job.protocol.with_threads(job.protocol.env.threads or 1)
+    trial, notes = Trial.begin(world, protocol, job.agents, job.seed), []
+    if job.formats and exports:
+        trial.watchers.append(exporter := Exporter(trial, exports, job.formats))
+        trial.run()
+        notes = exporter.close()
+    else:
+        trial.run()
+    outcomes = [replace(trial.outcome(lot), notes=notes) for lot in range(len(job.agents))]
+    if protocol.offline:
+        for outcome, agent in zip(outcomes, job.agents, strict=True):
+            outcome.metrics.update(score_held_out(trial.site, agent, job.seed))
+    return outcomes
 
 
 def own_code(agent: AgentSettings) -> Path | None:

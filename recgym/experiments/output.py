@@ -90,10 +90,12 @@ def _list_exports(study: Study, store: Store) -> list[dict[str, Any]]:
             "agents": names,
             "seed": job.seed,
             "folder": f"exports/{path.name}",
+            "notes": outcome.notes,
         }
         for each in study.comparisons
         for names, job in each.main.jobs()
-        if (path := store.exports_of(job)) and path.is_dir()
+        if (path := store.exports_of(job))
+        and (outcome := each.main.outcomes.get((names[0], job.seed)))
     ]
 
 

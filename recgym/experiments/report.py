@@ -1,6 +1,6 @@
 """One self-contained HTML page about a run."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ _PAPER = ("ctr", "precision@5", "dcg", "ndcg", "ils")
 _CLICKS = ("clicks_per_reader", "first_day_ctr", "regret", RULES_COST)
 _ARTICLES = ("coverage", "exposure_gini", "freshness", "rare_share")
 _RETURNS = ("retention", "return_time", "requests_per_reader", "activeness")
+_EXPLAINED = (*METRICS, RULES_COST, *offline.MEANINGS)
 
 
 class Cell(NamedTuple):
@@ -40,14 +41,13 @@ class Cell(NamedTuple):
 class Table(NamedTuple):
     columns: list[str]
     rows: dict[str, list[Cell]]
+    meanings: Sequence[str] = ()
 
 
 def render_report(study: Study, verdict: Verdict | None) -> str:
     plan = study.plan
     finished = [each for each in study.comparisons if each.main.outcomes]
     metric = plan.scenario.main_metric
-    meanings = {name: describe_metric(name).meaning for name in (*METRICS, RULES_COST)}
-    meanings |= offline.MEANINGS
     measured = set(study.results["metric"])
     return render_page(
         "report.html.jinja",
@@ -70,7 +70,7 @@ def render_report(study: Study, verdict: Verdict | None) -> str:
             name for name, own in study.comparisons[0].main.agents.items() if own.type == "oracle"
         ],
         segments=SEGMENTS,
-        meanings={name: meanings[name] for name in meanings if name in measured},
+        meanings={name: _meaning(name) for name in _EXPLAINED if name in measured},
         settings=yaml.safe_dump(
             plan.resolve() | {"versions": versions()}, sort_keys=False, allow_unicode=True
         ),
@@ -94,9 +94,8 @@ def _describe_world(study: Study, each: Comparison, verdict: Verdict | None) -> 
         metrics = [name for name in metrics if name in measured]
         columns = [_column(study, each, name) for name in metrics]
         names = [name.removeprefix(prefix).removesuffix(suffix) for name in metrics]
-        return Table(
-            names, dict(zip(each.main.agents, map(list, zip(*columns, strict=True)), strict=False))
-        )
+        rows = zip(each.main.agents, map(list, zip(*columns, strict=True)), strict=False)
+        return Table(names, dict(rows), list(map(_meaning, metrics)))
 
     points = offline.points_of(results) if offline.metric_in(results) else ()
     agents = [own.model_copy(update={"name": name}) for name, own in each.main.agents.items()]
@@ -110,7 +109,7 @@ def _describe_world(study: Study, each: Comparison, verdict: Verdict | None) -> 
         ],
         "chosen": each.chosen,
         "online": table(_PAPER),
-        "offline": table((name for name in measured if name in offline.MEANINGS), "offline_"),
+        "offline": table(offline.MEANINGS, prefix="offline_"),
         "clicks": table(_CLICKS),
         "articles": table(_ARTICLES),
         "returns": table(_RETURNS),
@@ -130,6 +129,10 @@ def _describe_world(study: Study, each: Comparison, verdict: Verdict | None) -> 
             if (outcome := each.main.outcomes.get((name, each.main.seeds[0])))
         },
     }
+
+
+def _meaning(metric: str) -> str:
+    return offline.MEANINGS.get(metric) or describe_metric(metric).meaning
 
 
 def _column(study: Study, each: Comparison, metric: str) -> list[Cell]:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from recgym.errors import RecgymError, import_extra
 from recgym.experiments.cluster import Actor, connect
+from recgym.experiments.export import check_formats, check_size
 from recgym.experiments.jobs import Failure, Job, Result
 from recgym.experiments.keys import key_of, versions
 from recgym.experiments.output import check_output, write_output
@@ -89,6 +90,7 @@ class Runner:
         self._ray, self._update, self._store = ray, update, Store(self._out)
         self._done = self._total = self.reused = 0
         self._cluster_cores: int | None = None
+        check_formats(self._formats)
         if self._out is not None:
             check_output(self._out)
         if ray is not None:
@@ -107,7 +109,10 @@ class Runner:
             raise RecgymError("Give a log or a simulator, not both.")
         given = {"simulator": simulator, "seeds": seeds, "workers": workers}
         overrides = dict(overrides) | {key: own for key, own in given.items() if own is not None}
-        return make_plan(scenario, overrides, read_log, self._update)
+        plan = make_plan(scenario, overrides, read_log, self._update)
+        for case in plan.cases:
+            check_size(self._formats, case.protocol.env, case.protocol.duration)
+        return plan
 
     def carry_out(self, plan: Plan) -> tuple[Study, Verdict | None]:
         decision, self._total = plan.scenario.decision, sum(plan.count_runs().values())

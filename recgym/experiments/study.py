@@ -128,6 +128,16 @@ class Study:
     def failures(self) -> list[FailedRun]:
         return [run for each in self.comparisons for own in each.rounds() for run in own.failures]
 
+    @property
+    def export_notes(self) -> list[str]:
+        notes = (
+            f"{agent}: {note}"
+            for each in self.comparisons
+            for (agent, _), outcome in each.main.outcomes.items()
+            for note in outcome.notes
+        )
+        return list(dict.fromkeys(notes))
+
     def describe_failures(self) -> list[str]:
         """A sentence for each agent and cause."""
         groups: dict[tuple[str, str], list[FailedRun]] = {}

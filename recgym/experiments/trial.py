@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -35,6 +35,8 @@ class Outcome:
     curves: dict[str, list[float]]
     diagnostics: dict[str, list[float]]
     feeds: list[dict[str, Any]]
+    notes: list[str] = field(default_factory=list)
+    """What a user should know about its export."""
 
 
 class Arm:
@@ -138,7 +140,7 @@ class Trial:
         action = self.logged.act(observation)
         for arm in self.arms:
             if arm.offline:
-                arm.offline.predict(observation)
+                arm.offline.predict(observation, self.info)
         info = self._advance(action)
         for arm in self.arms:
             self._learn(arm.agent, observation, info)
