@@ -140,5 +140,5 @@ def test_an_export_that_cannot_be_made_is_refused_before_the_run(tmp_path):
     with pytest.raises(RecgymError, match="exists already"):
         Exporter(trial, tmp_path, ["log"])
     large = begin(["random"], readers=30_000, num_candidates=1000, duration="2d", batch_size=1)
-    with pytest.raises(RecgymError, match="at most 50,000,000"):
+    with pytest.raises(RecgymError, match="at most 20,000,000"):
         Exporter(large, tmp_path / "other", ["log"])

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from recgym.experiments.trial import Trial
 
 FORMATS = ("log", "minari")
-MAX_SIZE = {"log": 50_000_000, "minari": 2_500_000}
-"""Readers x days x candidates. An export is held in memory, and takes about 5 GB at its limit."""
+MAX_SIZE = {"log": 20_000_000, "minari": 2_500_000}
+"""Readers x days x candidates. An export is held in memory, some 8 GB of it at the limit."""
 _SERVED = (
     *("readers", "request_time", "activeness"),
     *("slate", "slate_articles", "slate_clicks", "slate_read_time"),

@@ -34,7 +34,10 @@ def write_dataset(
             "description": f"Simulated readers of the recgym world '{site.simulator.name}'.",
         }
     )
+    # Minari measures the whole folder after each episode, which takes quadratic time.
+    measure, storage.get_size = storage.get_size, lambda: 0.0
     storage.update_episodes(EpisodeBuffer(**episode) for episode in _episodes(site, served))
+    storage.update_metadata({"dataset_size": measure()})
 
 
 def _episodes(site: RecNewsLiveEnv, served: dict[str, np.ndarray]) -> Iterator[dict[str, Any]]:
