@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _WIDTH = 6.4  # inches; any wider, and its text is too small on a phone
-_UPDATES = {"minor_updates": (0.2, 0.45), "major_updates": (0.75, 1.0)}  # a mark's height and ink
+_MAX_BANDS = 6  # more would hide the lines
+_UPDATES = {"minor_updates": (0.35, 0.7), "major_updates": (0.75, 1.0)}  # a mark's height and ink
 
 
 class Curves:
@@ -39,6 +40,7 @@ class Curves:
         self.updaters = [
             name for name in self.names if any(self._counts(name, key).any() for key in _UPDATES)
         ]
+        self.has_bands = len(self.names) <= _MAX_BANDS and len(own.seeds) > 1
         self.duellers = [name for name in self.names if self._counts(name, "duels").any()]
 
     def ctr(self) -> str:
@@ -120,7 +122,9 @@ class Curves:
             colour = self._colour(name)
             if len(times) == 1:
                 axes.errorbar(times, mean, margin, color=colour, alpha=0.5)
-            axes.fill_between(times, mean - margin, mean + margin, color=colour, alpha=0.12, lw=0)
+            elif self.has_bands:
+                ends = mean - margin, mean + margin
+                axes.fill_between(times, *ends, color=colour, alpha=0.12, lw=0)
             lines += axes.plot(times, mean, color=colour, marker=".")
         axes.set_ylabel(label)
         names, columns = list(map(_shorten, curves)), self._legend_columns

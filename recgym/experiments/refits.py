@@ -80,7 +80,10 @@ def check_on_last_days(world: Simulator, log: Log, titles: str | None) -> dict[s
     from recgym.experiments.validation import validate
 
     assert world.events is not None
-    cut = format_time(float(np.quantile(world.events.time, 1 - HELD_OUT)))
+    times = world.events.time
+    if world.habits_from_reads and log.reads is not None:  # visits can be checked only within them
+        times = times[times <= max(log.reads["until"].max().timestamp(), np.quantile(times, 0.4))]
+    cut = format_time(float(np.quantile(times, 1 - HELD_OUT)))
     try:
         earlier = fit_like(world, log.before(cut), titles, 0)
         validate(earlier, log, progress=False)

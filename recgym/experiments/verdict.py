@@ -243,13 +243,12 @@ class Judge:
                 if spreads := [
                     own.spreads[metric] for own in outcomes if own and metric in own.spreads
                 ]:
-                    needed = readers_needed(float(np.mean(spreads)), effect)
+                    needed = _round_up(readers_needed(float(np.mean(spreads)), effect))
                     sizes.append((needed, metric, effect, each.case.protocol.duration))
         if not sizes:
             return
         needed, metric, effect, duration = max(sizes)
-        step = 10 ** max(len(str(needed)) - 2, 0)
-        verdict.readers_per_arm = math.ceil(needed / step) * step
+        verdict.readers_per_arm = needed
         segment = f"{metric.rpartition('_')[2]} " if metric in SEGMENT_METRICS else ""
         verdict.test = (
             f"A real A/B test would settle it: {verdict.leader} against {self._baseline} for "
@@ -258,6 +257,10 @@ class Judge:
             f"in {metric} with {POWER:.0%} power at the {1 - CONFIDENCE:.0%} level, if readers "
             "vary as they do in the simulation."
         )
+        if (alone := [size[0] for size in sizes if size[1] == decision.metric]) and max(
+            alone
+        ) < needed:
+            verdict.test += f" For {decision.metric} alone, {max(alone):,} would do."
 
     def _list_caveats(self) -> list[str]:
         cases, caveats = [standing.case for standing in self._given], []
@@ -269,6 +272,12 @@ class Judge:
         if len(made_up) < len(cases) and not self._decision.refits:
             caveats.append("The scenario asked for no refits, so chance in the log is not covered.")
         return caveats
+
+
+def _round_up(count: int) -> int:
+    """To two digits."""
+    step = 10 ** max(len(str(count)) - 2, 0)
+    return math.ceil(count / step) * step
 
 
 def _percent(share: float) -> str:
