@@ -87,3 +87,11 @@ def test_the_papers_tables_are_shown_online_and_offline(tmp_path):
         table = page.partition(f"<h4>{title}</h4>")[2].partition("</table>")[0]
         columns = re.findall('<th title="[^"]+">(.*?)</th>', table)
         assert columns == [*first, "ctr", "precision@5", "dcg", "ndcg", "ils"]
+
+
+def test_a_site_to_which_nobody_comes_still_gets_a_report(tmp_path):
+    empty = {"env": {"readers": 1}, "warm_up": "0h", "duration": "5min"}
+    decision = {"baseline": "random", "guardrails": ["ctr_new"], "vary": ["churn"]}
+    results = recgym.run(SMALL | empty | {"decision": decision}, out=tmp_path)
+    assert results["value"][results["metric"] == "ctr"].isna().all()
+    assert "No agent is recommended" in (tmp_path / "report.html").read_text(encoding="utf-8")

@@ -24,7 +24,8 @@ class Curves:
     """Of one round's agents or, of too many to tell apart, a few from the best to the worst."""
 
     def __init__(self, own: Round, baseline: str) -> None:
-        ctr = own.by_seed("ctr").mean().dropna()
+        finished = list(dict.fromkeys(name for name, _ in own.outcomes))
+        ctr = own.by_seed("ctr")[finished].mean()  # NaN if nobody came
         places = np.linspace(0, len(ctr) - 1, len(COLOURS)).round().astype(int)
         self.names = [name for name in ctr.index if name in ctr.sort_values().index[places]]
         self._round, self._baseline, protocol = own, baseline, own.protocol
@@ -53,7 +54,7 @@ class Curves:
         return self._plot(panels)
 
     def gain(self) -> str | None:
-        if len(self.names) < 2 or self._round.by_seed("ctr")[self._baseline].isna().all():
+        if len(self.names) < 2 or all(name != self._baseline for name, _ in self._round.outcomes):
             return None
 
         def draw(axes: "Axes") -> None:
