@@ -179,8 +179,15 @@ def is_yaml(name: str | Path) -> bool:
     return Path(name).suffix.lower() in (".yaml", ".yml")
 
 
+def is_import_path(name: object) -> bool:
+    """Such as `file.py:Class` or `package.module:function`, which names a user's own agent."""
+    return isinstance(name, str) and ":" in name and name.rpartition(":")[2].isidentifier()
+
+
 def _anchor(kind: str, recipe: Any, folder: Path) -> Any:
     """Make the paths in a recipe independent of the working directory."""
+    if kind == "agent" and is_import_path(recipe):
+        recipe = {"type": recipe}
     if isinstance(recipe, str):
         path = folder / Path(recipe).expanduser()
         if kind == "simulator" and not (path / "simulator.json").is_file():
@@ -193,9 +200,8 @@ def _anchor(kind: str, recipe: Any, folder: Path) -> Any:
     recipe = plain_keys(recipe)
     kinds = {"extends": kind, "simulator": "simulator", "agents": "agent"}
     anchored = {key: _anchor(kinds[key], recipe[key], folder) for key in kinds if key in recipe}
-    file, _, name = str(recipe.get("type")).rpartition(":")
-    if file.endswith(".py"):
-        anchored["type"] = f"{folder / Path(file).expanduser()}:{name}"
+    if is_import_path(recipe.get("type")):
+        anchored["folder"] = str(folder / Path(str(recipe.get("folder", "."))).expanduser())
     if isinstance(recipe.get("fit_from"), str):
         anchored["fit_from"] = str(folder / Path(recipe["fit_from"]).expanduser())
     return recipe | anchored

@@ -47,7 +47,7 @@ def test_trending_shows_the_most_clicked_in_the_last_hour():
 @every_recipe
 def test_a_saved_agent_gives_the_same_scores(name, tmp_path):
     trained = recgym.train(name, SMALL_WORLD, out=tmp_path, duration="3h", warm_up="3h", readers=99)
-    env = gym.make_vec("RecNews-v0", 4)
+    env = gym.make_vec("RecNews-v0", 4, simulator=SMALL_WORLD)
     observation, _ = env.reset(seed=0)
     loaded = recgym.load_agent(tmp_path, env if name == "oracle" else None)
     trained.attach(env)

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
 from pydantic import Field
 
 from recgym import storage
+from recgym.agents.catalogue import Catalogue
 from recgym.agents.orders import best_first
 from recgym.compiled import kernel
 from recgym.config import Config
@@ -18,6 +19,11 @@ from recgym.envs.feed import Feed
 from recgym.errors import RecgymError, check_seed
 from recgym.features.columns import COLUMNS, Observations, allocate
 from recgym.features.events import Events
+from recgym.simulators import SimulatorLike
+
+if TYPE_CHECKING:
+    from recgym.agents.serving import Server
+    from recgym.logs import LogLike
 
 KIND = "agent"
 Observation = Mapping[str, np.ndarray]
@@ -34,6 +40,11 @@ class Agent(ABC):
 
     Settings: ClassVar[type[AgentSettings]] = AgentSettings
     learns: ClassVar[bool] = False
+    reads_article_indices: ClassVar[bool] = True
+    catalogue: Catalogue | None = None
+    """Of the world that it was last attached to."""
+    any_world = False
+    """Let an agent that learns go to a world where its indices mean something else."""
 
     def __init__(self, settings: Any, feed: Feed, seed: int) -> None:
         self.settings, self.feed = settings, feed
@@ -42,7 +53,27 @@ class Agent(ABC):
 
     def attach(self, env: gym.Env | gym.vector.VectorEnv) -> None:
         """Act in this environment from now on: in its action mode, and with its sizes."""
-        self.feed = feed_of(env)
+        feed = feed_of(env)
+        site: Any = env.unwrapped
+        catalogue = Catalogue.of(site.simulator, site)
+        if self.catalogue and self.learns and not self.any_world:
+            name = self.settings.name
+            catalogue = self.catalogue.moved_to(catalogue, name, self.reads_article_indices)
+        self.feed, self.catalogue = feed, catalogue
+
+    def serve(self, log: "LogLike | None" = None, simulator: SimulatorLike = None) -> "Server":
+        """A ranker of real requests, by the site's own ids.
+
+        Args:
+            log: The site's recent events. Articles need a day of them, and readers gain from more.
+            simulator: The agent's world. It is needed only if its topics were learned.
+        """
+        from recgym.agents.serving import Server
+
+        server = Server(self, self._own_catalogue(), simulator)
+        if log is not None:
+            server.update(log)
+        return server
 
     def score(self, observation: Observation, info: Info | None = None) -> np.ndarray:
         """A score for each candidate, -inf where masked."""
@@ -98,18 +129,25 @@ class Agent(ABC):
 
     def save(self, folder: str | Path) -> None:
         """Write the settings as JSON and the weights as safetensors."""
+        catalogue, arrays = self._own_catalogue().export()
         settings = {
-            "settings": self.settings.model_dump(mode="json"),
+            "settings": self.settings.model_dump(mode="json", exclude={"device"}),
             "feed": {name: getattr(self.feed, name) for name in Feed.model_fields},
             "columns": COLUMNS,
+            "catalogue": catalogue,
         }
-        storage.save(Path(folder).expanduser(), KIND, settings, self.weights())
+        storage.save(Path(folder).expanduser(), KIND, settings, self.weights() | arrays)
 
     def weights(self) -> dict[str, np.ndarray]:
         return {}
 
     def load_weights(self, weights: dict[str, np.ndarray]) -> None:  # noqa: B027
         pass
+
+    def _own_catalogue(self) -> Catalogue:
+        if self.catalogue is None:
+            raise RecgymError(f"Agent '{self.settings.name}' has no world yet: attach(env) first.")
+        return self.catalogue
 
     @abstractmethod
     def _score(self, batch: Observation) -> np.ndarray:

@@ -200,6 +200,13 @@ class RecNewsLiveEnv(gym.Env):
         """The hidden utility of each candidate, -inf if masked. Only an oracle may read it."""
         return self._site.true_utilities()
 
+    def waiting_requests(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each real row: the member of the world's population who asks (-1 for a newcomer, who
+        is none of them), and when."""
+        waiting = self._site.waiting
+        members = self._site.crowd.minds["member"][waiting]
+        return np.where(waiting < self.settings.readers, members, -1), self._site.request_times()
+
     def activeness(self) -> np.ndarray:
         """Every reader's activeness score at the site's present time."""
         return self._site.activeness()

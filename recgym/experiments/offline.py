@@ -10,6 +10,7 @@ import pandas as pd
 from recgym.agents import make_agent
 from recgym.agents.base import Agent, AgentSettings, Observation
 from recgym.agents.baselines import OracleAgent
+from recgym.agents.production import ProductionAgent
 from recgym.envs import RecNewsLiveEnv
 from recgym.experiments import statistics
 from recgym.experiments.logged_requests import (
@@ -47,10 +48,11 @@ MEANINGS = {
 
 
 def score_held_out(site: RecNewsLiveEnv, settings: AgentSettings, seed: int) -> dict[str, float]:
-    """A fresh agent's `offline_` metrics on the log before the site's start; none for an oracle."""
+    """A fresh agent's `offline_` metrics on the log before the site's start. Those that read a
+    live site have none."""
     agent, rng = make_agent(settings, site, seed=seed), np.random.default_rng([seed, 1])
     log = site.simulator.log_before(site.start)
-    if isinstance(agent, OracleAgent) or not len(log.time):
+    if isinstance(agent, OracleAgent | ProductionAgent) or not len(log.time):
         return {}
     first = held_out_start(log, HELD_OUT_SHARE, MAX_HELD_OUT)
     with one_thread(agent):

@@ -153,16 +153,7 @@ class Simulator:
 
     def read_log(self, log: LogLike) -> Log:
         """A log of this site, in the world's time zone."""
-        from recgym.logs import Log, read_log
-
-        has_zone = isinstance(log, Log) or (isinstance(log, str | Path) and is_yaml(log))
-        log = read_log(log, timezone=None if has_zone else self.timezone)
-        if log.timezone != self.timezone:
-            raise RecgymError(
-                f"The log's times are in {log.timezone}, but the world's are in {self.timezone}. "
-                "Read the log with the world's timezone."
-            )
-        return log
+        return read_local_log(log, self.timezone)
 
     def simulate_log(
         self, *, readers: int = 1000, duration: str = "7d", seed: int = 0
@@ -258,3 +249,17 @@ class Simulator:
 
     def __repr__(self) -> str:
         return f"<Simulator {self.name!r}>"
+
+
+def read_local_log(log: LogLike, timezone: str) -> Log:
+    """A log of a site that is in `timezone`."""
+    from recgym.logs import Log, read_log
+
+    has_zone = isinstance(log, Log) or (isinstance(log, str | Path) and is_yaml(log))
+    log = read_log(log, timezone=None if has_zone else timezone)
+    if log.timezone != timezone:
+        raise RecgymError(
+            f"The log's times are in {log.timezone}, but the world's are in {timezone}. "
+            "Read the log with the world's timezone."
+        )
+    return log
