@@ -12,10 +12,11 @@ import gymnasium
 from recgym.errors import RecgymError
 
 if TYPE_CHECKING:
-    from recgym import zoo
+    from recgym import sb3, zoo
     from recgym.agents import load_agent, make_agent
     from recgym.experiments import evaluate, run, train
     from recgym.experiments.estimates import estimate
+    from recgym.experiments.returns import benchmark
     from recgym.experiments.validation import validate
     from recgym.logs import Log, read_log
     from recgym.simulators import Simulator, load_simulator
@@ -26,6 +27,7 @@ __all__ = [
     "Log",
     "RecgymError",
     "Simulator",
+    "benchmark",
     "estimate",
     "evaluate",
     "fit",
@@ -34,6 +36,7 @@ __all__ = [
     "make_agent",
     "read_log",
     "run",
+    "sb3",
     "train",
     "validate",
     "zoo",
@@ -48,6 +51,7 @@ _HOMES = {
     "load_agent": "agents",
     "make_agent": "agents",
     "estimate": "experiments.estimates",
+    "benchmark": "experiments.returns",
     "evaluate": "experiments",
     "run": "experiments",
     "train": "experiments",
@@ -56,8 +60,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "zoo":
-        return import_module("recgym.zoo")
+    if name in ("sb3", "zoo"):
+        return import_module(f"recgym.{name}")
     if name in _HOMES:
         return getattr(import_module(f"recgym.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'recgym' has no attribute {name!r}")
