@@ -1,0 +1,3 @@
+type: sb3
+algorithm: a2c
+backbone: deepfm

@@ -1,0 +1,3 @@
+type: sb3
+algorithm: ppo
+backbone: din
