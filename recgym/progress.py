@@ -7,19 +7,23 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 
+def draws_bars() -> bool:
+    console = Console(stderr=True)
+    return console.is_terminal or console.is_jupyter
+
+
 @contextmanager
 def progress_bar(shown: bool = True) -> Iterator[Callable[..., None]]:
     """Yields `update(description, share_done=None)`."""
-    console = Console(stderr=True)
     with Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         TaskProgressColumn(),
         TimeElapsedColumn(),
-        console=console,
+        console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,
-        disable=not (shown and (console.is_terminal or console.is_jupyter)),
+        disable=not (shown and draws_bars()),
     ) as progress:
         task = progress.add_task("Starting", total=None)
 

@@ -78,6 +78,16 @@ def save(folder: Path, kind: str, settings: dict[str, Any], arrays: dict[str, np
         _arrays_path(folder, kind, previous).unlink(missing_ok=True)
 
 
+def tidy(folder: Path, kind: str) -> None:
+    """Remove the files that saves left behind when they were killed."""
+    is_saved = (folder / f"{kind}.json").exists()
+    kept = _arrays_path(folder, kind, is_saved and _read_manifest(folder, kind)["sha256"])
+    arrays = _arrays_path(folder, kind, "@").name.replace("@", "[0-9a-f]" * 12)
+    for pattern in (arrays, f".{arrays}.*.partial", f".{kind}.json.*.partial"):
+        for path in set(folder.glob(pattern)) - {kept}:
+            path.unlink()
+
+
 def load(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if not (folder / f"{kind}.json").is_file():
         raise RecgymError(f"{folder} holds no saved {kind}: there is no {kind}.json in it.")

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from recgym.cli import estimates, experiments, logs, recipes, worlds, zoo
+from recgym.cli import estimates, experiments, logs, recipes, training, worlds, zoo
 from recgym.errors import RecgymError
 
 app = typer.Typer(
@@ -14,7 +14,7 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (logs.inspect, worlds.fit, worlds.validate, experiments.train, experiments.run):
+for command in (logs.inspect, worlds.fit, worlds.validate, training.train, experiments.run):
     app.command()(command)
 app.command()(estimates.estimate)
 app.add_typer(recipes.app, name="recipes")

@@ -1,4 +1,4 @@
-"""`recgym train` and `recgym run`."""
+"""`recgym run`."""
 
 import sys
 from functools import partial
@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from rich.table import Table
 from typer import Argument, Exit, Option
 
-import recgym
 from recgym.cli.logs import LOG_HELP, Articles, Columns, Encoding, TimeFormat, Timezone, read_log
-from recgym.cli.terminal import Out, Seed, World, console, split_pairs
+from recgym.cli.terminal import World, console, split_pairs
 from recgym.errors import RecgymError
 
 if TYPE_CHECKING:
@@ -18,19 +17,6 @@ if TYPE_CHECKING:
     from recgym.experiments.study import Study
 
 SOME_RUNS_FAILED = 3  # the exit code; 1 is for bad input, and 2 for a bad command line
-
-
-def train(
-    agent: Annotated[str, Argument(help="A recipe such as drn-deepfm, or a YAML file.")],
-    out: Out,
-    simulator: World = None,
-    duration: Annotated[str, Option(help="Simulated time on the site.")] = "3d",
-    readers: Annotated[int, Option(help="The site's readers.")] = 2000,
-    seed: Seed = 0,
-) -> None:
-    """Train one agent, and save it."""
-    recgym.train(agent, simulator, out=out, duration=duration, readers=readers, seed=seed)
-    console.print(f"Saved to {out}.")
 
 
 def run(
