@@ -44,7 +44,7 @@ def compare(world, name):
     """How many readers differ from the record, and whether the counters do."""
     found, recorded = trace(world, HORIZONS[name]), json.loads(RECORDED.read_text())[name]
     differ = ~np.isclose(found["readers"], recorded["readers"], rtol=1e-4).all(axis=1)
-    return differ.sum(), not np.allclose(found["counters"], recorded["counters"], rtol=0.04)
+    return differ.sum(), not np.allclose(found["counters"], recorded["counters"], rtol=0.01)
 
 
 @pytest.mark.parametrize("name", HORIZONS)
