@@ -123,8 +123,8 @@ def test_the_policy_knows_the_slate_size():
     assert PPO(RankingPolicy, gym.make("RecNews-v0")).policy.slate_size == 10
 
 
-@pytest.mark.parametrize("name", ["ppo-deepfm", "a2c-deepfm"])
-def test_a_recipe_beats_trending(name):
+def test_a_recipe_beats_trending_in_a_scenario():
+    name = "a2c-deepfm"  # the scripts in the docs stand for PPO and DQN
     users = np.random.get_state()[1].copy(), torch.get_rng_state()  # noqa: NPY002
     scenario = {"env": {"readers": 400}, "warm_up": "0s", "duration": "1d", "seeds": 1}
     scenario |= {"agents": ["trending", {"extends": name, "steps": 20_000}], "workers": 1}
@@ -145,6 +145,15 @@ def test_the_scripts_in_the_docs_beat_trending(script, tmp_path, monkeypatch, ca
     model = names["model"]
     options = OPTIONS[type(model).__name__.lower()]
     assert all(getattr(model, key) == options[key] for key in options.keys() - {"train_freq"})
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_recipe_trains_on_a_device_and_loads_on_the_cpu(device, tmp_path):
+    recipe = {"extends": "dqn-din", "steps": 1000, "device": device}
+    trained = recgym.train(recipe, SMALL_WORLD, out=tmp_path, readers=9, duration="1h")
+    seen, loaded = make_vec_env(simulator=SMALL_WORLD).reset(), recgym.load_agent(tmp_path)
+    assert (trained.device.type, loaded.device.type) == (device, "cpu")
+    np.testing.assert_allclose(loaded.score(seen), trained.score(seen), atol=1e-4)
 
 
 def test_the_sites_rules_bind_in_training():

@@ -170,6 +170,14 @@ def test_bad_requests_name_their_cause_and_change_nothing(saved, demo_table):
     assert_same(server.observe("ann", [1, 2], "2026-03-02 13:00"), before)
 
 
+def test_a_catalogue_that_points_outside_the_topics_is_refused(saved, tmp_path):
+    agent = recgym.load_agent(saved)
+    agent.catalogue = replace(agent.catalogue, topic=agent.catalogue.topic + 99)
+    agent.save(tmp_path)
+    with pytest.raises(RecgymError, match="damaged"):
+        recgym.load_agent(tmp_path)
+
+
 def test_an_agent_is_refused_by_a_world_where_its_indices_mean_something_else(saved, monkeypatch):
     def site(**changes):
         return gym.make("RecNews-v0", simulator=SMALL_WORLD | changes, horizon="1d")

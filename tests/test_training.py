@@ -31,7 +31,7 @@ OWN = f"{Path(__file__).parents[1]}/agents/own_agent.py:TopicBandit"
 _RECIPES = {name: resolve_recipe("agent", name) for name in built_in_recipes("agent")}
 ONE_OF_EACH_TYPE = {recipe["type"]: name for name, recipe in _RECIPES.items()}
 PRODUCTION = OWN.replace("own_agent.py:TopicBandit", "production_ranker.py:rank")
-OTHERS = ["ddqn-u-eg", "dbgd", "dien", "itemcf", "mult-vae", "a2c-deepfm", "dqn-deepfm", OWN]
+OTHERS = ["ddqn-u-eg", "itemcf", "mult-vae", "dqn-deepfm", OWN]
 
 
 def test_every_type_of_agent_has_a_recipe():

@@ -9,6 +9,7 @@ import numpy as np
 
 from recgym.errors import RecgymError
 from recgym.features.articles import TICK
+from recgym.features.columns import NUM_TOPICS
 from recgym.simulators import Simulator
 
 _ARRAYS = ("born", "topic", "topic_from")
@@ -91,4 +92,13 @@ class Catalogue:
             name: np.array(arrays.pop(_PREFIX + name)) for name in (*_ARRAYS, "item_ids")
         }
         own["item_ids"] = np.array(json.loads(own["item_ids"].tobytes()), object)
-        return cls(**about, **own)
+        catalogue = cls(**about, **own)
+        articles = len(catalogue.born)
+        if not (  # kernels check no index
+            all(own[name].shape == (articles,) for name in _ARRAYS)
+            and len(catalogue.item_ids) <= articles <= catalogue.first_unseen
+            and 0 <= catalogue.topic.min() <= catalogue.topic.max() <= len(catalogue.topics)
+            and len(catalogue.topics) < NUM_TOPICS
+        ):
+            raise KeyError("catalogue")
+        return catalogue

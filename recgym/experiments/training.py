@@ -133,6 +133,7 @@ def train(
                     checkpoints.write()
     if folder and checkpoints:
         training.agent.save(folder)
+        storage.tidy(folder, KIND)
         checkpoints.remove()
     return training.agent
 

@@ -19,7 +19,7 @@ from recgym.config import DAY, Period, format_duration
 from recgym.envs.feed import Feed
 from recgym.errors import RecgymError, suggest
 from recgym.features.events import Events
-from recgym.sb3.policies import RankingPolicy, RankingQPolicy, Scorer
+from recgym.sb3.policies import DIVERGED, RankingPolicy, RankingQPolicy, Scorer
 from recgym.sb3.vec_env import make_vec_env
 from recgym.simulators import Simulator
 from recgym.threads import one_torch_thread
@@ -76,8 +76,10 @@ class SB3Agent(Agent):
 
     def __init__(self, settings: SB3Settings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
+        self.device = check_device(settings.device)
         with seeded(self.rng):
-            self.scorer = Scorer(feed.observation_space(), settings.backbone, settings.model).eval()
+            scorer = Scorer(feed.observation_space(), settings.backbone, settings.model)
+        self.scorer = scorer.to(self.device).eval()
         self._has_rehearsed = False
 
     def attach(self, env: Any) -> None:
@@ -106,7 +108,7 @@ class SB3Agent(Agent):
 
     def _score(self, batch: Observation) -> np.ndarray:
         with torch.inference_mode():
-            return self.scorer(batch).numpy()
+            return self.scorer(batch).cpu().numpy()
 
 
 class Rehearsal:
@@ -138,7 +140,7 @@ class Rehearsal:
                 RankingQPolicy if is_dqn else RankingPolicy,
                 envs,
                 policy_kwargs={"backbone": settings.backbone, "model": settings.model},
-                device=check_device(settings.device),
+                device=agent.device,
                 **OPTIONS[settings.algorithm] | settings.options,
             )
         self._model.policy.scorer.load_state_dict(agent.scorer.state_dict())
@@ -155,6 +157,8 @@ class Rehearsal:
             pause = _Pause(self.done + _STEPS_PER_ROUND)
             model.learn(self.total - self.done, pause, log_interval=None, reset_num_timesteps=False)
         self.done = model.num_timesteps
+        if not all(weight.isfinite().all() for weight in model.policy.parameters()):
+            raise RecgymError(DIVERGED)
         self.agent.scorer.load_state_dict(model.policy.scorer.state_dict())
         logged = model.logger.name_to_value
         if returns := [episode["r"] for episode in model.ep_info_buffer]:
@@ -172,7 +176,7 @@ class Rehearsal:
         try:
             with (
                 one_torch_thread(),
-                seeded(self.agent.rng, check_device(self.agent.settings.device)),
+                seeded(self.agent.rng, self.agent.device),
             ):
                 yield
         finally:

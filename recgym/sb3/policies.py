@@ -18,6 +18,7 @@ from recgym.sb3.slates import PlackettLuce
 from recgym.zoo.layers import mlp
 
 Batch = Mapping[str, Any]
+DIVERGED = "The policy's loss diverged: lower the learning_rate."
 _ARTICLE_INDICES = ("candidates", "history")
 _TEMPERATURE = 4  # an untrained backbone has firm and arbitrary likings, which stop exploration
 
@@ -78,7 +79,7 @@ class _BackbonePolicy(BasePolicy):
 
 def _checked(scores: Tensor) -> Tensor:
     if not scores.sum().isfinite():
-        raise RecgymError("The policy's loss diverged: lower the learning_rate.")
+        raise RecgymError(DIVERGED)
     return scores
 
 
