@@ -16,3 +16,18 @@ SMALL = {
 def values_of(results, metric="ctr"):
     rows = results[results["metric"] == metric]
     return rows.set_index(["world", "agent", "seed"])["value"].sort_index()
+
+
+def write_own_agent(folder, helper):
+    """Its recipe. The class imports a module beside it, and can end its own process."""
+    (folder / f"{helper}.py").write_text("COLUMN = 0\n")
+    (folder / "mine.py").write_text(
+        f"import os\nfrom {helper} import COLUMN\n"
+        "class Mine:\n"
+        "    def __init__(self, weights=None, crashes=False):\n"
+        "        if crashes:\n"
+        "            os._exit(1)\n"
+        "    def score(self, observation):\n"
+        "        return -observation['article'][..., COLUMN]\n"
+    )
+    return {"name": "mine", "type": f"{folder / 'mine.py'}:Mine"}

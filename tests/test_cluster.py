@@ -3,7 +3,6 @@
 import os
 import signal
 import socket
-import threading
 
 import pytest
 
@@ -12,7 +11,7 @@ from recgym import RecgymError
 from recgym.experiments import keys
 from recgym.experiments.cluster import Actor, connect
 from recgym.experiments.jobs import Worker
-from scenarios import SMALL
+from scenarios import SMALL, write_own_agent
 
 ray = pytest.importorskip("ray")
 
@@ -37,22 +36,31 @@ def test_the_cluster_is_on_loopback_with_no_statistics_and_no_api_server(cluster
     assert "dashboard" not in ray._private.worker._global_node.all_processes
 
 
-def test_a_killed_worker_changes_no_byte(cluster, tmp_path, monkeypatch):
-    recgym.run(SMALL, out=tmp_path / "here")
-    run, once, killed = Actor.run, threading.Lock(), []
+def test_a_killed_worker_changes_no_byte_and_no_disk_is_shared(cluster, tmp_path, monkeypatch):
+    code, hidden = tmp_path / "code", tmp_path / "hidden"
+    code.mkdir()
+    scenario = SMALL | {"agents": ["random", write_own_agent(code, "ray_helper")]}
+    recgym.run(scenario, out=tmp_path / "here", export="log")
+    call, killed = Actor.call, []
 
-    def kill_once_and_run(actor, *given):
-        if once.acquire(blocking=False):
+    def kill_once_and_call(actor, method, *given):
+        if method == "run_with" and not killed:
             killed.append(ray.get(actor._actor.__ray_call__.remote(lambda _: os.getpid())))
             os.kill(killed[0], signal.SIGKILL)
-        return run(actor, *given)
+        code.rename(hidden)
+        try:
+            return call(actor, method, *given)
+        finally:
+            hidden.rename(code)
 
-    monkeypatch.setattr(Actor, "run", kill_once_and_run)
+    monkeypatch.setattr(Actor, "call", kill_once_and_call)
     monkeypatch.setattr(Worker, "run", None)  # so that nothing can run in this process
-    recgym.run(SMALL, out=tmp_path / "there", ray="auto", workers=2)
+    recgym.run(scenario, out=tmp_path / "there", export="log", ray="auto", workers=1)
     assert len(killed) == 1
-    here, there = ((tmp_path / name / "results.csv").read_bytes() for name in ("here", "there"))
-    assert here == there
+    names = [path.relative_to(tmp_path / "here") for path in tmp_path.glob("here/exports/*/*/*")]
+    assert len(names) >= 4
+    for name in ("results.csv", *names):
+        assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
 
 
 def test_a_worker_with_other_code_is_refused(cluster, monkeypatch):

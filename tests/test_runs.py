@@ -21,7 +21,7 @@ from recgym.experiments import keys
 from recgym.experiments.jobs import Worker
 from recgym.experiments.publishing import publish
 from recgym.experiments.study import RunsFailed
-from scenarios import SMALL, values_of
+from scenarios import SMALL, values_of, write_own_agent
 
 
 @pytest.fixture
@@ -135,3 +135,33 @@ def test_exports_hold_each_runs_clicks_and_are_made_again_if_deleted(tmp_path, r
     assert len(list(tmp_path.glob("exports/*/log"))) == len(list(tmp_path.glob("exports/*"))) == 2
     with pytest.raises(RecgymError, match="Did you mean 'minari'"):
         recgym.run(SMALL, out=tmp_path, export="minary")
+
+
+def test_a_change_to_a_users_code_or_weights_is_never_missed(tmp_path, runs_done, monkeypatch):
+    monkeypatch.setattr("recgym.experiments.output.render_report", lambda *given: "")
+    agent = write_own_agent(tmp_path, "key_helper") | {"weights": "weights.txt"}
+    scenario = SMALL | {"agents": [agent], "seeds": 1}
+
+    def edit(name):
+        with (tmp_path / name).open("a") as file:
+            file.write("# edited\n")
+
+    for runs, name in enumerate(["weights.txt", "weights.txt", "mine.py", "key_helper.py"], 1):
+        edit(name)
+        for _ in range(2):
+            recgym.run(scenario, out=tmp_path / "out")
+        assert len(runs_done) == runs
+    monkeypatch.setattr(Worker, "load", lambda *given, load=Worker.load: (edit(name), load(*given)))
+    with pytest.raises(RunsFailed, match="changed during the run"):
+        recgym.run(scenario, seeds=[1])
+
+
+def test_an_agent_that_kills_its_process_fails_alone(tmp_path, monkeypatch):
+    monkeypatch.setattr("recgym.experiments.parallel.ATTEMPTS", 1)
+    agent = write_own_agent(tmp_path, "crash_helper")
+    scenario = SMALL | {"agents": [agent], "seeds": 1}
+    with pytest.raises(RunsFailed, match=r"crasher failed in 1 run.*worker died") as caught:
+        recgym.run(
+            scenario | {"agents": [agent | {"name": "crasher", "crashes": True}, agent]}, workers=2
+        )
+    assert caught.value.results.equals(recgym.run(scenario))

@@ -110,6 +110,17 @@ def test_stepping_gives_the_same_as_running_and_watchers_see_every_step():
     assert clicks / len(trial.site.activeness()) == outcome.metrics["clicks_per_reader"]
 
 
+def test_a_dueling_learner_serves_its_share_of_a_split_site():
+    small = {
+        "env": {"readers": 60, "start": "2026-01-05 08:00"},
+        "warm_up": "30min",
+        "duration": "2h",
+    }
+    trial = begin(["trending", "ddqn-u-dbgd"], **small).run()
+    assert trial.outcome(1).diagnostics["duels"][-1] > 0
+    assert trial.outcome(1).metrics["ctr"] > 0
+
+
 def test_a_split_site_gives_each_agent_its_own_readers():
     trial, learned = begin(["random", "oracle"], env={"readers": 600}), []
     spy = trial.arms[0].agent

@@ -38,3 +38,13 @@ def measure(policy, world, **settings):
     act = (lambda seen: score(policy, named(seen))) if isinstance(policy, dict) else policy
     results = recgym.evaluate(act, world, batched=True, progress=False, **settings)
     return results.groupby("metric")["value"].mean()
+
+
+class Linear:
+    """One of `VARIED`, as an agent for a scenario."""
+
+    def __init__(self, policy):
+        self.weights = VARIED[policy]
+
+    def score(self, observation):
+        return score(self.weights, named(observation))

@@ -13,11 +13,14 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from recgym.errors import RecgymError, import_extra
-from recgym.experiments.jobs import Job, Result, Worker, own_code
+from recgym.experiments.agent_files import move, own_code
+from recgym.experiments.jobs import Job, Result, Worker
+from recgym.experiments.keys import key_of
 from recgym.experiments.parallel import ONE_THREAD, Slot, WorkerDied
 
+Files = dict[Path, bytes]  # by relative path
 _LOOPBACK = ("local", "localhost", "127.0.0.1")
-_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
+_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_AUTO_CONNECT": "0"}
 _ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # whatever its name, on any system
 _CONNECT_SECONDS = 15
 _OBJECT_STORE_BYTES = 1 << 30  # Ray's default is a third of the machine's memory
@@ -62,25 +65,28 @@ def _check_reachable(address: str) -> None:
         raise RecgymError(f"Cannot reach a Ray cluster at '{address}': {error}.") from None
 
 
+def _write(files: Files, folder: Path) -> None:
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+
+
 class _DisklessWorker(Worker):
     def __init__(self) -> None:
         super().__init__()
         self._scratch = tempfile.TemporaryDirectory(prefix="recgym-")
 
-    def run_with(self, job: Job, code: dict[str, bytes]) -> tuple[Result, dict[Path, bytes]]:
-        """`code` has the files of users' own agents, by type. Returns the exported files too."""
+    def run_with(self, job: Job, code: list[Files]) -> tuple[Result, Files]:
+        """`code` is each agent's own. Returns the exported files too."""
         agents = list(job.agents)
-        for lot, agent in enumerate(agents):
-            if file := own_code(agent):
-                copy = Path(self._scratch.name, f"{hash(code[agent.type]):x}", file.name)
-                copy.parent.mkdir(exist_ok=True)
-                copy.write_bytes(code[agent.type])
-                kind = f"{copy}:{agent.type.rpartition(':')[2]}"
-                agents[lot] = agent.model_copy(update={"type": kind})
+        for lot, files in enumerate(code):
+            if files:
+                _write(files, folder := Path(self._scratch.name, key_of(files)))
+                agents[lot] = move(agents[lot], folder)
         with tempfile.TemporaryDirectory(dir=self._scratch.name) as name:
             result = self.run(replace(job, agents=tuple(agents)), Path(name))
-            files = (path for path in Path(name).rglob("*") if path.is_file())
-            return result, {path.relative_to(name): path.read_bytes() for path in files}
+            paths = (path for path in Path(name).rglob("*") if path.is_file())
+            return result, {path.relative_to(name): path.read_bytes() for path in paths}
 
 
 class Actor(Slot):
@@ -96,12 +102,9 @@ class Actor(Slot):
             raise WorkerDied(str(error)) from None
 
     def run(self, job: Job, exports: Path | None) -> Result:
-        code = {agent.type: file.read_bytes() for agent in job.agents if (file := own_code(agent))}
-        result, files = self.call("run_with", job, code)
-        for name, content in files.items():
-            assert exports is not None
-            (exports / name).parent.mkdir(parents=True, exist_ok=True)
-            (exports / name).write_bytes(content)
+        result, files = self.call("run_with", job, [own_code(agent) for agent in job.agents])
+        if exports:
+            _write(files, exports)
         return result
 
     def close(self) -> None:

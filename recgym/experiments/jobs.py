@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from recgym.agents import Agent
 from recgym.agents.base import AgentSettings
 from recgym.errors import RecgymError
+from recgym.experiments.agent_files import fingerprint
 from recgym.experiments.export import Exporter
 from recgym.experiments.keys import key_of, versions
 from recgym.experiments.offline import score_held_out
@@ -34,7 +35,16 @@ class Job:
     @cached_property
     def key(self) -> str:
         protocol = self.protocol.with_threads(None)
-        return key_of(versions(), self.world_key, protocol, self.agents, self.seed, self.formats)
+        agents = self.agents, self.fingerprints
+        return key_of(versions(), self.world_key, protocol, agents, self.seed, self.formats)
+
+    @cached_property
+    def fingerprints(self) -> list[str]:
+        return [fingerprint(agent) for agent in self.agents]
+
+    def is_outdated(self) -> bool:
+        """Whether an agent's files have changed since the key was made."""
+        return self.fingerprints != [fingerprint(agent) for agent in self.agents]
 
     @property
     def site_key(self) -> tuple[str, float]:
@@ -98,12 +108,6 @@ def _carry_out(job: Job, world: Simulator, exports: Path | None) -> list[Outcome
     return outcomes
 
 
-def own_code(agent: AgentSettings) -> Path | None:
-    """The file of a user's own agent, unless it is in an installed module."""
-    file = agent.type.rpartition(":")[0]
-    return Path(file) if file.endswith(".py") else None
-
-
 def pack(plan: WorldPlan) -> bytes:
     """For another process. Only a refit needs the log."""
     return pickle.dumps(plan if plan.refit else replace(plan, log=None))
@@ -111,9 +115,11 @@ def pack(plan: WorldPlan) -> bytes:
 
 def _describe(error: BaseException, agents: tuple[AgentSettings, ...]) -> Failure:
     actors = (frame.f_locals.get("self") for frame, _ in traceback.walk_tb(error.__traceback__))
-    failed = [getattr(actor, "settings", None) for actor in actors if isinstance(actor, Agent)]
-    lots = [lot for lot, agent in enumerate(agents) if any(agent is own for own in failed)]
-    culprit = next(iter(lots), None)
+    failed = [own.settings for own in actors if isinstance(own, Agent) and hasattr(own, "settings")]
+    lots = [lot for lot, agent in enumerate(agents) if any(agent is own for own in failed)] or [
+        lot for lot, agent in enumerate(agents) if any(agent.name == own.name for own in failed)
+    ]
+    culprit = lots[0] if len(lots) == 1 else None
     if isinstance(error, RecgymError):
         return Failure(str(error), "", culprit)
     details = "".join(traceback.format_exception(error))

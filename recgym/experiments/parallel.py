@@ -18,6 +18,7 @@ from recgym.experiments.keys import versions
 from recgym.experiments.worlds import WorldPlan
 
 ATTEMPTS = 3
+_JOIN_SECONDS = 10
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
 _DIED = "Its worker died each time, perhaps for lack of memory."
 
@@ -111,9 +112,13 @@ class Crew:
 
     def work(self, open_slot: Callable[[], Slot], others: int, here: bool) -> None:
         """With so many `others`, and in this process too if `here`, which saves a copy of torch."""
+        feeders = [
+            threading.Thread(target=self._feed, args=(open_slot,), daemon=True)
+            for _ in range(others)
+        ]
         try:
-            for _ in range(others):
-                threading.Thread(target=self._feed, args=(open_slot,), daemon=True).start()
+            for feeder in feeders:
+                feeder.start()
             if here:
                 self._slots.append(slot := _ThisProcess())
                 while job := self._take(slot):
@@ -128,6 +133,8 @@ class Crew:
                 self._changed.notify_all()
             for opened in list(self._slots):
                 opened.close()
+            for feeder in filter(threading.Thread.is_alive, feeders):
+                feeder.join(_JOIN_SECONDS)  # so that none calls a cluster that has been left
 
     def _feed(self, open_slot: Callable[[], Slot]) -> None:
         try:

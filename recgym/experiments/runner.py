@@ -161,6 +161,8 @@ class Runner:
             return results
 
         def keep(job: Job, result: Result) -> None:
+            if job.is_outdated():
+                result = Failure("Its files were changed during the run.")
             if isinstance(result, Failure):
                 self._store.discard_draft(job)
             else:
@@ -177,7 +179,7 @@ class Runner:
             return results
         workers = workers or loky.cpu_count()
         # Users' own code might crash its process, so it runs in this one only if asked to.
-        here = workers == 1 or not any(":" in own.type for job in pending for own in job.agents)
+        here = workers == 1 or not any(any(job.fingerprints) for job in pending)
         crew.work(Process, min(workers, len(pending)) - here, here)
         return results
 

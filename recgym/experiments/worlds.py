@@ -83,7 +83,7 @@ def check_world(source: Any, changes: Mapping[str, Any]) -> WorldRequest:
         if "fit_from" not in values:
             recipe = WorldRecipe.parse(values, f"simulator '{values.get('name', 'synthetic')}'")
             return WorldRequest(recipe, recipe.name, {})
-        later = {"parameters": values.pop("parameters", {})}
+        later = {"name": values.get("name", ""), "parameters": values.pop("parameters", {})}
         return _with_changes(FitRecipe.find(values), later)
 
 
