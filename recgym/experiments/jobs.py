@@ -68,12 +68,14 @@ class Worker:
 
     def __init__(self) -> None:
         self._world: Simulator | Failure | None = None
+        self._threads = 1
 
     def versions(self) -> dict[str, str]:
         return versions()
 
-    def load(self, plan: WorldPlan | bytes) -> None:
-        self._world = None
+    def load(self, plan: WorldPlan | bytes, threads: int) -> None:
+        """`threads` are for the site's kernels, where they change no result."""
+        self._world, self._threads = None, threads
         try:
             with threadpool_limits(1):
                 self._world = (pickle.loads(plan) if isinstance(plan, bytes) else plan).build()
@@ -87,13 +89,13 @@ class Worker:
         try:
             # One thread also makes sums run in one order, whatever the machine.
             with threadpool_limits(1):
-                return _carry_out(job, self._world, exports)
+                return _carry_out(job, self._world, exports, self._threads)
         except (Exception, SystemExit) as error:
             return _describe(error, job.agents)
 
 
-def _carry_out(job: Job, world: Simulator, exports: Path | None) -> list[Outcome]:
-    protocol = job.protocol.with_threads(job.protocol.env.threads or 1)
+def _carry_out(job: Job, world: Simulator, exports: Path | None, threads: int) -> list[Outcome]:
+    protocol = job.protocol.with_threads(job.protocol.env.threads or threads)
     trial, notes = Trial.begin(world, protocol, job.agents, job.seed), []
     if job.formats and exports:
         trial.watchers.append(exporter := Exporter(trial, exports, job.formats))

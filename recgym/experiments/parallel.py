@@ -36,8 +36,8 @@ class Slot(ABC):
     def call(self, method: str, *arguments: Any) -> Any:
         """Raises `WorkerDied`."""
 
-    def load(self, world: WorldPlan) -> None:
-        self.call("load", pack(world))
+    def load(self, world: WorldPlan, threads: int) -> None:
+        self.call("load", pack(world), threads)
 
     def run(self, job: Job, exports: Path | None) -> Result:
         return self.call("run", job, exports)
@@ -53,8 +53,8 @@ class _ThisProcess(Slot):
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self._worker, method)(*arguments)
 
-    def load(self, world: WorldPlan) -> None:
-        self._worker.load(world)
+    def load(self, world: WorldPlan, threads: int) -> None:
+        self._worker.load(world, threads)
 
 
 class Process(Slot):
@@ -106,12 +106,15 @@ class Crew:
         self._retries: deque[Job] = deque()
         self._deaths: Counter[Job] = Counter()
         self._slots: list[Slot] = []
-        self._left, self._is_closed = len(jobs), False
+        self._left, self._is_closed, self._threads = len(jobs), False, 1
         self._error: BaseException | None = None
         self._changed = threading.Condition()
 
-    def work(self, open_slot: Callable[[], Slot], others: int, here: bool) -> None:
+    def work(
+        self, open_slot: Callable[[], Slot], others: int, here: bool, threads: int = 1
+    ) -> None:
         """With so many `others`, and in this process too if `here`, which saves a copy of torch."""
+        self._threads = threads
         feeders = [
             threading.Thread(target=self._feed, args=(open_slot,), daemon=True)
             for _ in range(others)
@@ -209,7 +212,7 @@ class Crew:
     def _do(self, slot: Slot, job: Job) -> None:
         if slot.site_key != job.site_key:
             slot.site_key = job.site_key
-            slot.load(self._worlds[job.world_key])
+            slot.load(self._worlds[job.world_key], self._threads)
         self._finish(job, slot.run(job, self._exports(job)))
 
     def _finish(self, job: Job, result: Result) -> None:

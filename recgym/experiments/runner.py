@@ -177,10 +177,12 @@ class Runner:
                 self._cluster_cores = stack.enter_context(cluster)
             crew.work(Actor, min(workers or self._cluster_cores, len(pending)), here=False)
             return results
+        # Unless the workers were counted out, cores beyond the runs go to the sites' kernels.
+        threads = 1 if workers else max(1, loky.cpu_count() // len(pending))
         workers = workers or loky.cpu_count()
         # Users' own code might crash its process, so it runs in this one only if asked to.
         here = workers == 1 or not any(any(job.fingerprints) for job in pending)
-        crew.work(Process, min(workers, len(pending)) - here, here)
+        crew.work(Process, min(workers, len(pending)) - here, here, threads)
         return results
 
     def _advance(self, runs: int) -> None:

@@ -231,18 +231,6 @@ def _share_of(
     }
 
 
-def run_trial(
-    world: Simulator,
-    protocol: Protocol,
-    settings: AgentSettings,
-    seed: int,
-    on_progress: OnProgress = lambda share: None,
-) -> tuple[Agent, Outcome]:
-    """Pre-train a new agent on the log, warm it up, and let it serve the site and learn."""
-    trial = Trial.begin(world, protocol, [settings], seed).run(on_progress)
-    return trial.agent, trial.outcome()
-
-
 def tabulate(outcomes: Mapping[tuple[str, str, int], Outcome]) -> pd.DataFrame:
     """The table of results, from outcomes by world, agent and seed."""
     rows = [
