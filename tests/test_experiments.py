@@ -47,7 +47,7 @@ def test_the_zoo_scenario_serves_with_every_model_and_plots_its_offline_score(tm
     feed = {name for name, entry in recgym.zoo.MODELS.items() if entry.runs_in_feed}
     assert set(names) == feed | {"random", "trending", "oracle"}
     short = {name: {"memory": 500} for name in feed if recgym.zoo.MODELS[name].is_backbone}
-    short |= {name: {"window": "2h", "update": "1h"} for name in feed - short.keys()}
+    short |= {name: {"window": "2h", "major_update": "1h"} for name in feed - short.keys()}
     agents = [{"extends": name, **short.get(name, {})} for name in names]
     small = SMALL | {"env": {"readers": 300, "start": "2026-01-06 08:00"}, "warm_up": "45min"}
     scenario = {"extends": "zoo", **small, "duration": "30min", "agents": agents}

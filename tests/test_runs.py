@@ -1,6 +1,7 @@
 """Runs that are stopped, changed, spread over workers, or that fail."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -19,6 +20,7 @@ from recgym.agents.baselines import TrendingAgent
 from recgym.cli import app
 from recgym.experiments import keys
 from recgym.experiments.jobs import Worker
+from recgym.experiments.parallel import Process
 from recgym.experiments.publishing import publish
 from recgym.experiments.study import RunsFailed
 from scenarios import SMALL, values_of, write_own_agent
@@ -165,3 +167,18 @@ def test_an_agent_that_kills_its_process_fails_alone(tmp_path, monkeypatch):
             scenario | {"agents": [agent | {"name": "crasher", "crashes": True}, agent]}, workers=2
         )
     assert caught.value.results.equals(recgym.run(scenario))
+
+
+def test_a_worker_that_grows_is_not_replaced(monkeypatch):
+    """loky watches a worker's memory if it finds psutil, of which Ray has a copy."""
+    monkeypatch.syspath_prepend(
+        Path(pytest.importorskip("ray").__file__).parent / "thirdparty_files"
+    )
+    slot = Process()
+    grow = "import sys, time; sys.ballast = b'x' * 400_000_000; time.sleep(1.1)"
+    try:
+        first = slot._pool.submit(os.getpid).result()
+        slot._pool.submit(exec, grow, {}).result()
+        assert slot._pool.submit(os.getpid).result() == first
+    finally:
+        slot.close()

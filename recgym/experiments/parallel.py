@@ -20,6 +20,8 @@ from recgym.experiments.worlds import WorldPlan
 ATTEMPTS = 3
 _JOIN_SECONDS = 10
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "MKL", "OPENBLAS", "NUMBA")}
+# Where psutil can be imported, loky would take a loaded world for a leak and replace the worker.
+_SETTINGS = ONE_THREAD | {"LOKY_MAX_MEMORY_LEAK_SIZE": "1e15"}
 _DIED = "Its worker died each time, perhaps for lack of memory."
 
 
@@ -60,7 +62,7 @@ class _ThisProcess(Slot):
 class Process(Slot):
     def __init__(self) -> None:
         self._pool = loky.ProcessPoolExecutor(
-            1, initializer=_end_with_parent, initargs=(os.getpid(),), env=ONE_THREAD
+            1, initializer=_end_with_parent, initargs=(os.getpid(),), env=_SETTINGS
         )
 
     def call(self, method: str, *arguments: Any) -> Any:
