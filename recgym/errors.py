@@ -15,7 +15,9 @@ def suggest(name: object, choices: Iterable[object]) -> str:
     """A sentence that offers the choice nearest to a wrong name, or else all of them."""
     names = [f"{choice!s:.100}" for choice in choices]
     nearest = get_close_matches(str(name), names, n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -9,7 +9,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from recgym.zoo.layers import Fields, add, delay
+from recgym.zoo.layers import Fields, add
 from recgym.zoo.models.sequence import SequenceModel, history_keys
 from recgym.zoo.ranking import Batch, Inputs, ModelSettings
 
@@ -30,14 +30,14 @@ class BasketModel(SequenceModel):
         step_of = (baskets != baskets.roll(1, 1)).long()
         step_of[:, 0] = 0
         step_of = step_of.cumsum(1)
+        count = int(step_of.max()) + 1
+        if self.pooling == "mean":  # a product is several times as quick as a scatter
+            members = (step_of[:, None] == places[0, :count, None]).float()
+            return members / members.sum(2, keepdim=True).clamp(min=1) @ vectors, step_of
         pooled = torch.zeros_like(vectors).scatter_reduce(
-            1,
-            step_of[..., None].expand_as(vectors),
-            vectors,
-            "mean" if self.pooling == "mean" else "amax",
-            include_self=False,
+            1, step_of[..., None].expand_as(vectors), vectors, "amax", include_self=False
         )
-        return pooled[:, : int(step_of.max()) + 1], step_of
+        return pooled[:, :count], step_of
 
 
 class LastBasketModel(BasketModel):
@@ -131,10 +131,16 @@ class Fossil(SequenceModel):
         self.own_recency = Fields(reader, settings.order)
 
     def states(self, steps: Tensor, batch: Batch) -> Tensor:
-        counts = torch.arange(1, steps.shape[1] + 1, device=steps.device)[:, None]
-        weights = (self.recency + self.user(batch, self.own_recency)).split(1, -1)
-        recent = [weight * delay(steps, lag) for lag, weight in enumerate(weights)]
-        return add([steps.cumsum(1) * counts**-self.settings.alpha, *recent])
+        return self.state_at(steps, torch.arange(steps.shape[1], device=steps.device)[None], batch)
+
+    def state_at(self, steps: Tensor, at: Tensor, batch: Batch) -> Tensor:
+        lags = at[..., None] - torch.arange(steps.shape[1], device=steps.device)
+        weights = (lags >= 0) * (at[..., None] + 1) ** -self.settings.alpha
+        for lag, weight in enumerate(
+            (self.recency + self.user(batch, self.own_recency)).split(1, -1)
+        ):
+            weights = torch.addcmul(weights, weight, (lags == lag).float())
+        return weights @ steps
 
     def item_vectors(self, batch: Batch) -> Tensor:
         return add(self.targets.item_ids(batch))

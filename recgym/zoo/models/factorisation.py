@@ -64,10 +64,12 @@ def second_order(reader: tuple[Tensor, Tensor], items: FieldSet) -> Tensor:
     (total, pairs), (item_total, item_pairs) = reader, items.pairs()
     if not total.dim():
         return item_pairs.sum(-1)
-    across = (
-        total[:, 0] @ item_total[0].T if len(item_total) == 1 else (item_total @ total.mT)[..., 0]
-    )
-    return pairs.sum(-1) + item_pairs.sum(-1) + across
+    if item_total.shape[0] == 1:
+        return pairs.sum(-1) + item_pairs.sum(-1) + total[:, 0] @ item_total[0].T
+    # Torch sums a short last axis far more slowly than it multiplies by ones.
+    return torch.addcmul(item_pairs, item_total, total) @ total.new_ones(
+        total.shape[-1]
+    ) + pairs.sum(-1)
 
 
 def all_fields(reader: FieldSet, items: FieldSet) -> Tensor:

@@ -54,6 +54,10 @@ class SequenceModel(RankingModel):
         """The state after each step, (B, T, any width). Padding comes last."""
         raise NotImplementedError
 
+    def state_at(self, steps: Tensor, at: Tensor, batch: Batch) -> Tensor:
+        """Those after the steps `at` (B, 1), for a model that can do without the others."""
+        return _states_at(self.states(steps, batch), at)
+
     def query(self, states: Tensor, batch: Batch) -> Tensor:
         """(B, T, d): `states` joined with whatever else is known of the request."""
         return states
@@ -75,8 +79,7 @@ class SequenceModel(RankingModel):
         steps, step_of = self.steps(ordered)
         length = (ordered[next(iter(self.inputs.history))] > 0).sum(1, keepdim=True)
         last = step_of.gather(1, (length - 1).clamp(min=0))
-        states = self.states(self.dropout(steps), ordered)
-        state = states.take_along_dim(last[..., None], 1) * (length[..., None] > 0)
+        state = self.state_at(self.dropout(steps), last, ordered) * (length[..., None] > 0)
         query = self.query(state, batch)
         if isinstance(self.bias, Table):
             return query[:, 0], None
