@@ -170,6 +170,6 @@ def test_mistakes_name_their_cause():
     observation = row_of(gym.make_vec("RecNews-v0", 1).reset(seed=0)[0], 0)
     with pytest.raises(RecgymError, match="'pair' has the wrong shape"):
         recgym.make_agent("logged", env).score(observation | {"pair": np.zeros((50, 2))})
-    for name in ("drn-deepfm", "slateq"):
+    for name in ("drn-deepfm", "drn-plus", "slateq"):
         with pytest.raises(RecgymError, match=f"agent '{name}' diverged: lower its learning_rate"):
             recgym.train({"extends": name, "learning_rate": 1e12}, SMALL_WORLD)

@@ -115,7 +115,7 @@ def test_the_q_learner_finds_the_far_sighted_action(name, discount, best):
     [
         {"extends": "dbgd", "explore": 2, "exploit": 0.2},
         {"extends": "dbgd", "explore": 2, "exploit": 0.2, "interleaving": "team-draft"},
-        {"extends": "mgd", "challengers": 3},
+        {"extends": "mgd", "challengers": 3, "explore": 1},
         {"extends": "pdgd"},
     ],
 )

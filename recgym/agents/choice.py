@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from recgym import zoo
 from recgym.agents.memory import ReplayMemory, Requests
-from recgym.agents.networks import NetworkAgent
+from recgym.agents.networks import NetworkAgent, NetworkSettings
 from recgym.compiled import kernel
 from recgym.simulators.parameters import MAX_SLATE_SIZE
 from recgym.zoo.layers import look_up
@@ -48,6 +49,12 @@ class ChoiceNetwork(nn.Module):
     def attention(self, slate_size: int) -> np.ndarray:
         """The factor on exp(the backbone's score) at each position."""
         return np.exp(self.position_logits.numpy(force=True)[1 : slate_size + 1] + _USUAL_LOGIT)
+
+
+class ChoiceSettings(NetworkSettings):
+    backbone: str = "lr"
+    learning_rate: float = Field(0.006, gt=0)
+    weight_decay: float = Field(0.3, ge=0)
 
 
 class ChoiceAgent(NetworkAgent):

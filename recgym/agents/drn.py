@@ -67,6 +67,8 @@ class StateValue(nn.Module):
 
 
 class DRNSettings(QSettings, DuelSettings):
+    replay_ratio: float = Field(1.0, gt=0, le=1000)
+    batch_size: int = Field(512, ge=1, le=65_536)
     activeness_weight: float | None = None
     """By default the environment's, which by default is the paper's 0.05."""
     epsilon: float = Field(0.0, ge=0, le=1)

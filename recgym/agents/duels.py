@@ -44,12 +44,13 @@ class Duels:
         ]
         self.draw(network, rng)
 
+    @torch.inference_mode()
     def rank(
-        self, scores: np.ndarray, batch: Observation, slate_size: int, rng: np.random.Generator
+        self, network: RankingModel, batch: Observation, slate_size: int, rng: np.random.Generator
     ) -> Merged:
-        """`scores` are the incumbent's."""
-        every_score = scores, *(challenger.infer(batch) for challenger in self.challengers)
-        orders = np.array([best_first(own, batch["mask"]) for own in every_score])
+        inputs, rankers = network.tensors(batch), (network, *self.challengers)
+        scores = (ranker.score(ranker.encode(inputs), inputs).cpu().numpy() for ranker in rankers)
+        orders = np.array([best_first(own, batch["mask"]) for own in scores])
         return interleave(orders, batch["mask"], slate_size, self.settings.interleaving, rng)
 
     def record(self, merged: Merged, slate: np.ndarray, clicked: np.ndarray) -> None:

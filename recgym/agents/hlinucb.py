@@ -19,9 +19,10 @@ MAX_READERS = 100_000  # each holds a matrix of 10 kB
 
 
 class HLinUCBSettings(LinearSettings):
-    width: float = Field(0.1, ge=0)
+    width: float = Field(0.01, ge=0)
+    ridge: float = Field(1.0, gt=0)
     hidden_size: int = Field(4, ge=1, le=32)
-    reader_ridge: float = Field(300.0, gt=0)
+    reader_ridge: float = Field(3000.0, gt=0)
     article_ridge: float = Field(300.0, gt=0)
 
 

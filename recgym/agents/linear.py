@@ -18,9 +18,9 @@ _CHUNK = 4096  # requests
 
 
 class LinearSettings(ReplaySettings):
-    width: float = Field(0.3, ge=0)
+    width: float = Field(0.03, ge=0)
     """The factor on the estimate's standard deviation, for unit noise."""
-    ridge: float = Field(1.0, gt=0)
+    ridge: float = Field(100.0, gt=0)
 
 
 class LinUCBAgent(ReplayAgent):

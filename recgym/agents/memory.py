@@ -30,8 +30,8 @@ class ReplayMemory:
         self.reader, self.time = np.zeros(capacity, np.int64), np.zeros(capacity)
         self.now = -math.inf
         """Nothing later is known."""
-        self.has_every_request = True
-        """False for a log that left out those without a click."""
+        self.has_every_request = True  # a log may leave out those without a click
+        self.has_whole_slates = True
         self._following = np.zeros(capacity, np.int64)
         self._latest = np.zeros(0, np.int64)  # (readers,) serial number of their latest request
         self._added = 0
@@ -56,6 +56,7 @@ class ReplayMemory:
         memory.clicked[is_real], memory.position[is_real] = log.clicked[rows], log.position[rows]
         memory._link(log.reader[requests].astype(np.int64), log.time[requests])
         memory.now, memory.has_every_request = log.time[-1], not log.clicks.all()
+        memory.has_whole_slates = bool((log.sizes[requests] == sizes).all())
         return memory
 
     def add_step(self, observation: Observation, info: Info, rows: np.ndarray | None = None) -> int:

@@ -22,6 +22,8 @@ from recgym.features.events import Events
 from recgym.threads import one_torch_thread
 from recgym.zoo.training import check_device, seeded, without_denormals
 
+_HIDDEN_SIZES = (16,)  # a second layer earned no more clicks
+
 
 class GradientSettings(ReplaySettings):
     device: str = "cpu"
@@ -89,8 +91,10 @@ class NetworkAgent(ReplayAgent):
         self._after_replay()
 
     def _new_backbone(self) -> zoo.RankingModel:
-        space = self.feed.observation_space()
-        return zoo.build(self.settings.backbone, space, **self.settings.model)
+        name, own = self.settings.backbone, self.settings.model
+        if "hidden_sizes" in zoo.find(name).model.Settings.model_fields:
+            own = {"hidden_sizes": _HIDDEN_SIZES} | own
+        return zoo.build(name, self.feed.observation_space(), **own)
 
     def _score(self, batch: Observation) -> np.ndarray:
         return self.network.backbone.infer(batch)
@@ -99,7 +103,7 @@ class NetworkAgent(ReplayAgent):
         self._merged = None
         if not (explore and self.duels):
             return super()._rank(batch, explore)
-        self._merged = self.duels.rank(self._score(batch), batch, self.feed.slate_size, self.rng)
+        self._merged = self.duels.rank(self.network.backbone, batch, self.feed.slate_size, self.rng)
         return self._merged.order
 
     def _propensities(self, batch: Observation, slate: np.ndarray) -> np.ndarray | None:

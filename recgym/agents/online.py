@@ -12,9 +12,8 @@ import torch
 from pydantic import Field
 
 from recgym.agents.base import Info, Observation
-from recgym.agents.choice import ChoiceAgent
+from recgym.agents.choice import ChoiceAgent, ChoiceSettings
 from recgym.agents.duels import DuelSettings
-from recgym.agents.networks import NetworkSettings
 from recgym.agents.orders import best_first, draw_chances, softmax_weights
 from recgym.agents.schedule import Interval, every
 from recgym.compiled import kernel
@@ -22,11 +21,10 @@ from recgym.envs.feed import Feed
 from recgym.threads import one_torch_thread
 
 
-class DBGDSettings(NetworkSettings, DuelSettings):
-    backbone: str = "lr"
+class DBGDSettings(ChoiceSettings, DuelSettings):
     noise: Literal["scaled", "sphere"] = "sphere"
-    explore: float = Field(0.5, ge=0)
-    exploit: float = Field(0.1, ge=0, le=1)
+    explore: float = Field(0.3, ge=0)
+    exploit: float = Field(0.01, ge=0, le=1)
 
 
 class DBGDAgent(ChoiceAgent):
@@ -38,12 +36,11 @@ class DBGDAgent(ChoiceAgent):
         self._record_duel(info)
 
 
-class PDGDSettings(NetworkSettings):
-    backbone: str = "lr"
+class PDGDSettings(ChoiceSettings):
     minor_update: Interval = every("30min")
-    step_size: float = Field(0.1, gt=0)
+    step_size: float = Field(3.0, gt=0)
     """Of gradient ascent, on the mean over a period's requests."""
-    sharpness: float = Field(3.0, gt=0)
+    sharpness: float = Field(10.0, gt=0)
     """Slates are drawn from the Plackett-Luce distribution of the scores times this."""
 
 

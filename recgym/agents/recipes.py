@@ -24,6 +24,7 @@ _TYPES = {
     "collaborative": ("collaborative", "CollaborativeAgent"),
     "dbgd": ("online", "DBGDAgent"),
     "drn": ("drn", "DRNAgent"),
+    "drn-plus": ("plus", "PlusAgent"),
     "hlinucb": ("hlinucb", "HLinUCBAgent"),
     "lints": ("linear", "LinTSAgent"),
     "linucb": ("linear", "LinUCBAgent"),

@@ -18,7 +18,8 @@ _WORTH_SCALE = 0.1  # so that a new network's noise is small beside a click
 
 
 class SlateQSettings(QSettings):
-    discount: float = Field(0.8, ge=0, lt=1)
+    backbone: str = "lr"
+    discount: float = Field(0.9, ge=0, lt=1)
     slate: Literal["top-k", "optimal"] = "optimal"
 
 

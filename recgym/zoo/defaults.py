@@ -88,7 +88,12 @@ DEFAULTS: dict[str, Table] = {
     | _table(_training(128, 0.005, 1e-3, patience=3), {}, "interaction", "sequential"),
     "feed": _table(
         {"batch_size": 256, "learning_rate": 0.01, "table_l2": 0.01, "weight_l2": 0.0},
-        {"fnn": {"pretrain_epochs": 1}},
+        {
+            "fm": {"weight_l2": 0.002},
+            "deepfm": {"weight_l2": 0.002},
+            "wide-deep": {"learning_rate": 0.003, "weight_l2": 3e-4},
+            "fnn": {"pretrain_epochs": 1},
+        },
         "interaction",
         "sequential",
     ),

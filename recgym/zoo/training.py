@@ -51,7 +51,8 @@ class Learner:
         others = [weight for weight in model.parameters() if all(weight is not t for t in tables)]
         groups: list[dict[str, Any]] = [
             {"params": tables, "weight_decay": training.table_l2},
-            {"params": [*others, *extra], "weight_decay": training.weight_l2},
+            {"params": others, "weight_decay": training.weight_l2},
+            {"params": list(extra), "weight_decay": 0.0},
         ]
         self._weights = [weight for group in groups for weight in group["params"]]
         self._optimizer = torch.optim.Adam(groups, training.learning_rate, fused=True)
