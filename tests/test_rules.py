@@ -58,8 +58,8 @@ def check_slate(world, rules, time, articles, read):
         return len(set(np.flatnonzero(is_fresh & (timeline.topic == topic))) - read)
 
     assert counts[POLITICS] == min(2, unread(POLITICS))
-    assert timeline.topic[articles[0]] == (NEWS if unread(NEWS) else 0)
-    assert len(shown) == len(articles) - (2 - counts[POLITICS]) - (unread(NEWS) == 0)
+    assert timeline.topic[articles[0]] == NEWS or not unread(NEWS)
+    assert len(shown) == len(articles)
 
 
 @pytest.mark.parametrize(("action", "candidates"), [("scores", 50), ("slate", 50), ("scores", 10)])
@@ -96,6 +96,28 @@ def test_no_slate_of_an_episode_breaks_a_rule(demo, strict, mode):
                 reads[row], endings = set(), endings + 1
         observation = following
     assert endings > 16
+
+
+@pytest.mark.parametrize("candidates", [3, 20])
+def test_a_reader_who_has_read_all_of_a_required_topic_still_gets_a_full_slate(candidates):
+    eager = {"parameters": {"background_readers": 5, "base_utility": 1}}
+    world = recgym.load_simulator(SMALL_WORLD | eager | {"articles": {"per_day": 100}})
+    pin = {"position": 1, "topic": "sport"}
+    rules = {"unread": True, "pinned": pin, "topic_minimums": {"crime": 1}}
+    settings = {"readers": 40, "duration": "1d", "slate_size": 3, "num_candidates": candidates}
+    site = open_site(world, rules, **settings)
+    timeline, reads, lapses = site.timeline, {}, {SPORT: 0, CRIME: 0}
+    for _, info in run_site(site, lambda _: site.true_utilities()):
+        for row in range(info["requests"]):
+            read, articles = reads.setdefault(info["readers"][row], []), info["slate_articles"][row]
+            tick = int(info["request_time"][row] // 300)
+            left = np.setdiff1d(timeline.between(tick, tick + 1).article, read)
+            assert np.count_nonzero(articles) == min(3, len(left))
+            for topic, places in (SPORT, articles[:1]), (CRIME, articles):
+                assert (topic in timeline.topic[places]) == (topic in timeline.topic[left])
+                lapses[topic] += topic not in timeline.topic[left]
+            read += articles[info["slate_clicks"][row] > 0].tolist()
+    assert min(lapses.values()) > 0
 
 
 def test_a_single_item_obeys_the_rules(demo):

@@ -44,6 +44,7 @@ class _Desk(NamedTuple):
     options: np.ndarray  # (most_live,) _OPTION
     is_drawn: np.ndarray  # (most_live,) by a story's place in its tick
     filled: np.ndarray  # (NUM_TOPICS,) positions that each topic has so far
+    needed: np.ndarray  # (NUM_TOPICS,) as much of each minimum as the options can meet
     plan: np.ndarray  # (slate_size,)
     open_topics: np.ndarray  # (slate_size,) as bits, those that each free position could take
 
@@ -57,7 +58,7 @@ class Editor:
         self._desk = _Desk(
             np.zeros(book.most_live, _OPTION),
             np.zeros(book.most_live, bool),
-            np.zeros(NUM_TOPICS, np.int64),
+            *np.zeros((2, NUM_TOPICS), np.int64),
             *np.zeros((2, slate_size), np.int64),
         )
         self.open_topics = np.zeros((0, slate_size), np.int64)
@@ -109,12 +110,16 @@ def _take_best(desk: _Desk, count: int, topics: int) -> int:
 
 @kernel
 def _plan_slate(book: Rulebook, desk: _Desk, count: int) -> None:
-    """Fill `desk.plan` from the first `count` options: the pins, and then from the top down."""
-    plan, filled, options = desk.plan, desk.filled, desk.options
+    """Fill `desk.plan` from the first `count` options: the pins, and then from the top down.
+
+    No position is kept for a pin or a minimum that the options cannot meet.
+    """
+    plan, filled, needed, options = desk.plan, desk.filled, desk.needed, desk.options
     for topic in range(NUM_TOPICS):
-        filled[topic] = 0
+        filled[topic] = needed[topic] = 0
     for index in range(count):
-        options[index].is_taken = False
+        options[index].is_taken, topic = False, options[index].topic
+        needed[topic] += needed[topic] < book.minimums[topic]
     free = len(plan)
     for position, article in enumerate(book.pinned_articles):
         plan[position], desk.open_topics[position] = -1, 0
@@ -126,15 +131,16 @@ def _plan_slate(book: Rulebook, desk: _Desk, count: int) -> None:
     for position, topic in enumerate(book.pinned_topics):
         if topic:
             plan[position] = _take_best(desk, count, 1 << topic)
-            filled[topic] += 1
-            free -= 1
+            if plan[position] >= 0:
+                filled[topic] += 1
+                free -= 1
     for position in range(len(plan)):
-        if plan[position] >= 0 or book.pinned_topics[position]:
+        if plan[position] >= 0:
             continue
         owed = lacking = with_room = 0
         for topic in range(NUM_TOPICS):
-            owed += max(0, book.minimums[topic] - filled[topic])
-            lacking |= int(filled[topic] < book.minimums[topic]) << topic
+            owed += max(0, needed[topic] - filled[topic])
+            lacking |= int(filled[topic] < needed[topic]) << topic
             with_room |= int(filled[topic] < book.caps[topic]) << topic
         desk.open_topics[position] = with_room if free > owed else lacking
         plan[position] = _take_best(desk, count, desk.open_topics[position])
@@ -155,10 +161,18 @@ def _may_show(book: Rulebook, story: np.record, time: float, reads: np.ndarray) 
 @kernel
 def _is_complete(book: Rulebook, desk: _Desk) -> bool:
     for position, index in enumerate(desk.plan):
-        pinned = book.pinned_articles[position]
-        if index < 0 or (pinned and desk.options[index].article != pinned):
+        article, topic = book.pinned_articles[position], book.pinned_topics[position]
+        option = desk.options[index]
+        if (
+            index < 0
+            or (article and option.article != article)
+            or (topic and option.topic != topic)
+        ):
             return False
-    return True
+    is_short = False
+    for topic in range(NUM_TOPICS):
+        is_short |= desk.filled[topic] < book.minimums[topic]
+    return not is_short
 
 
 @kernel
