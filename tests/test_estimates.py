@@ -13,6 +13,8 @@ from typer.testing import CliRunner
 import recgym
 from recgym import RecgymError
 from recgym.cli import app
+from recgym.experiments.estimates.agents import LoggedSite
+from recgym.experiments.estimates.choices import Choices
 from recgym.experiments.estimates.intervals import ratio
 
 RATES, CHANCES = np.array([0.05, 0.1, 0.2, 0.45]), np.array([0.5, 0.3, 0.15, 0.05])
@@ -163,6 +165,7 @@ def test_a_saved_agent_needs_its_world_and_meets_only_later_requests(slates, tmp
         (None, {"agents": ["logged"]}, "--simulator"),
         (None, {"agents": ["random", "random"]}, "2 policies are called 'random'"),
         (None, {"agents": ["lr"], "held_out": 1}, "No earlier requests"),
+        (None, {"ranking": True, "top": 3}, "takes no --top"),
         (None, {"held_out": 20}, "held_out"),
         (None, {"scores": ["clicked"]}, "cannot be a score"),
         (lambda table: table.assign(model=1), {"scores": ["modle"]}, "Did you mean 'model'"),
@@ -180,6 +183,20 @@ def test_a_shown_article_must_be_among_the_candidates():
     log = recgym.read_log(table, candidates=offers_of(table).query("item_id > 0"))
     with pytest.raises(RecgymError, match="showed article '0', which is not among its candidates"):
         recgym.estimate(log)
+
+
+@pytest.mark.parametrize("log_has_topics", [True, False])
+def test_a_candidates_topic_is_the_same_in_any_case_or_unicode_form(log_has_topics):
+    table = bandit_log(200)
+    offers = offers_of(table)
+    offers["topic"] = np.array(["SPORT", "Sport", "Cafe\u0301", "caf\u00e9"])[offers["item_id"]]
+    if log_has_topics:
+        table["topic"] = np.where(table["item_id"] < 2, "sport", "caf\u00e9")
+    log = recgym.read_log(table, candidates=offers)
+    site = LoggedSite(log, None)
+    events = Choices.of(log, site.events, site.simulator.topics, 0, 1).events
+    names = np.array(["", *site.simulator.topics])[events.topic]
+    assert names[np.argsort(events.item_ids)][1:].tolist() == ["sport"] * 2 + ["caf\u00e9"] * 2
 
 
 def test_the_command_reads_candidates_as_a_spreadsheet_saves_them(tmp_path):

@@ -11,6 +11,7 @@ from recgym.agents.base import KIND
 from recgym.agents.recipes import agent_settings
 from recgym.envs.feed import Feed
 from recgym.errors import RecgymError
+from recgym.experiments.estimates.choices import fold
 from recgym.features.events import Events, commonest_topics, encode
 from recgym.logs import Log
 from recgym.simulators import Simulator
@@ -25,9 +26,9 @@ class LoggedSite(gym.Env):
     def __init__(self, log: Log, world: Simulator | None) -> None:
         self._has_world = world is not None
         topics = world.topics if world else commonest_topics(log)
-        if not world and not topics and log.candidates is not None:
-            offered = log.candidates.drop_duplicates("item_id")
-            topics = commonest_topics(replace(log, articles=offered))
+        if not world and not topics and log.candidates is not None and "topic" in log.candidates:
+            offered = log.candidates.drop_duplicates("item_id")["topic"].dropna().map(fold)
+            topics = commonest_topics(replace(log, articles=offered.astype("str").to_frame()))
         self.events = encode(log, topics, world.events if world else None)
         if world and world.events is None:
             self.events = encode(log, topics, _catalogue_of(world, self.events))

@@ -1,5 +1,6 @@
 """What each logged request could have shown, and what the logging policy chose."""
 
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -32,6 +33,11 @@ def find_obstacle(log: Log, events: Events) -> str | None:
                 "says which."
             )
     return None
+
+
+def fold(topic: str) -> str:
+    """The same for every spelling of a topic that differs only in case or Unicode form."""
+    return unicodedata.normalize("NFKC", topic).casefold()
 
 
 @dataclass(frozen=True)
@@ -110,7 +116,12 @@ def _read_offers(
         born[articles] = np.fmin(born[articles], to_seconds(table["published"].to_numpy()[rows]))
     if "topic" in table:
         names = table["topic"].iloc[rows].astype(object)
-        topic[articles], topic_from[:] = pd.Index(topics, dtype=object).get_indexer(names) + 1, 0
+        exact = {name: number for number, name in enumerate(topics, start=1)}
+        folded = {fold(name): exact[name] for name in reversed(topics)}
+        topic[articles] = [
+            exact.get(name) or folded.get(fold(name), 0) for name in names.fillna("")
+        ]
+        topic_from[:] = 0
     born[0] = 0
     events = replace(events, born=born, topic=topic, topic_from=topic_from, item_ids=item_ids)
     order = np.argsort(request, kind="stable")

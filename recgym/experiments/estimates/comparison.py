@@ -15,10 +15,7 @@ from recgym.errors import RecgymError
 from recgym.experiments.estimates.agents import LoggedSite
 from recgym.experiments.estimates.choices import find_obstacle
 from recgym.experiments.estimates.judge import THE_LOG, Judge
-from recgym.experiments.logged_requests import (
-    HELD_OUT_SHARE,
-    held_out_start,
-)
+from recgym.experiments.logged_requests import HELD_OUT_SHARE, held_out_start
 from recgym.features.events import format_time
 from recgym.logs import Log, LogLike, read_log
 from recgym.simulators import SimulatorLike, load_simulator
@@ -86,6 +83,8 @@ def estimate(
         raise RecgymError(f"{repeat[1]} policies are called '{repeat[0]}'. Give each its own name.")
 
     obstacle = "Propensities are left aside." if ranking else find_obstacle(log, site.events)
+    if obstacle and request.top > 1:
+        raise RecgymError(f"{obstacle} So rankings are compared, which takes no --top.")
     untrained = [agent for agent, needs_training in admitted if needs_training]
     share = request.held_out or (HELD_OUT_SHARE if obstacle or untrained else 1)
     most = _MAX_RANKED if obstacle and not held_out else None
