@@ -11,10 +11,11 @@ from recgym import RecgymError
 from recgym.experiments.assumptions import PLAUSIBLE, change_world, plausible_values
 from recgym.experiments.jobs import Failure
 from recgym.experiments.plan import make_plan
+from recgym.experiments.real_test import readers_needed
 from recgym.experiments.refits import log_within, resample
 from recgym.experiments.study import conduct
 from recgym.experiments.trial import Outcome
-from recgym.experiments.verdict import Judge, readers_needed
+from recgym.experiments.verdict import Judge
 from recgym.features.events import encode
 from scenarios import SMALL
 
@@ -93,6 +94,44 @@ def test_it_says_where_the_winner_flips(plan):
     verdict = decide(plan, lifts, at_high_churn={"logged": 0.3}, errors=errors)
     assert verdict.headline == "Ship trending, in place of random."
     assert verdict.flips == ["The winner flips from trending to logged with churn = 0.01."]
+
+
+def test_an_agent_that_never_ran_is_not_sent_to_a_real_test(plan):
+    verdict = decide(plan, {"trending": None, "logged": None})
+    assert (verdict.recommended, verdict.test, verdict.readers_per_arm) == (None, "", None)
+
+
+def test_a_changed_world_with_no_new_readers_does_not_block_a_verdict_on_them():
+    world = SMALL_WORLD | {"parameters": SMALL_WORLD["parameters"] | {"new_readers": 0.01}}
+    decision = {"baseline": "random", "metric": "ctr_new", "vary": ["new_readers"]}
+
+    def judge(world):
+        def run(job, changes):
+            ctr = (0.2 if job.agents[0].name == "trending" else 0.1) + job.seed / 1000
+            has_new = changes.get("new_readers", world["parameters"]["new_readers"])
+            return [Outcome({"ctr_new" if has_new else "ctr": ctr}, {}, {}, {}, [])]
+
+        plan = make_plan(SMALL | {"simulator": world, "seeds": 3, "decision": decision}, {})
+        study = conduct(
+            plan,
+            lambda jobs, worlds: {job.key: run(job, worlds[job.world_key].changes) for job in jobs},
+        )
+        return Judge(study, plan.scenario.decision).decide()
+
+    verdict = judge(world)
+    assert [own.label for own in verdict.standings[1:]] == ["new_readers = 0", "new_readers = 0.05"]
+    assert verdict.recommended == "trending"
+    verdict = judge(world | {"parameters": world["parameters"] | {"new_readers": 0}})
+    assert verdict.recommended is None
+    assert "its lift in ctr_new is not known, as too few readers" in verdict.reasons[0]
+
+
+def test_a_parameter_named_in_vary_is_never_passed_over():
+    world = replace(recgym.load_simulator(SMALL_WORLD), fitted=frozenset({"churn"}))
+    (case,) = make_plan(SMALL | {"simulator": world, "decision": DECISION}, {}).cases
+    assert "churn = 0.01" in [variant.label for variant in case.variants]
+    with pytest.raises(RecgymError, match="'small' assumes no click_share"):
+        make_plan(SMALL | {"decision": DECISION | {"vary": ["click_share"]}}, {})
 
 
 def test_agents_just_short_of_the_least_lift_are_seldom_recommended(plan):

@@ -66,6 +66,8 @@ def plausible_values(world: Simulator, name: str) -> list[Any]:
     """The ends of a parameter's range, but for one that the world's value is at or beyond."""
     low, high, is_factor = PLAUSIBLE[name]
     value = 1 if name in _TABLES else getattr(world.parameters, name)
+    if value is None:
+        raise RecgymError(f"'{world.name}' assumes no {name}, so it cannot be varied.")
     if not is_factor:
         return [end for end in (low, high) if (end < value if end == low else end > value)]
     if isinstance(value, tuple):

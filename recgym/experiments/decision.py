@@ -65,7 +65,7 @@ class Decision(Config):
         {}, description="By how much each metric may worsen. In a list, each may by 2%."
     )
     vary: Literal["all"] | tuple[_Assumption, ...] = Field(
-        "all", description="The assumed parameters to vary."
+        "all", description="The parameters to vary; by default, all the assumed ones."
     )
     ranges: dict[_Assumption, Annotated[tuple[float, ...], Field(min_length=1, max_length=20)]] = (
         Field({}, description="Values to try in place of the ends of a plausible range.")

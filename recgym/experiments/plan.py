@@ -203,7 +203,10 @@ def _check_case(
     )
     values = assign_all(values, {path: changes[path] for path in changes if path not in of_world})
     request = check_world(world, {path.partition(".")[2]: of_world[path] for path in of_world})
-    return request, Protocol.parse(values, f"the sweep{suffix}"), suffix
+    protocol = Protocol.parse(values, f"the sweep{suffix}")
+    if protocol.env.observation != "dict":
+        raise RecgymError("a scenario's agents read the Dict form: leave out 'env.observation'.")
+    return request, protocol, suffix
 
 
 def _open_case(
@@ -237,7 +240,7 @@ def _open_case(
 
 def _add_variants(case: Case, world: Simulator, decision: Decision) -> None:
     plan, assumed = case.world, [name for name in assumed_in(world) if name in PLAUSIBLE]
-    chosen = [name for name in assumed if decision.vary == "all" or name in decision.vary]
+    chosen = assumed if decision.vary == "all" else decision.vary
     values = {name: plausible_values(world, name) for name in chosen} | decision.ranges
     case.unvaried = [name for name in assumed if name not in values]
     for name in values:

@@ -111,6 +111,10 @@ def format_lift(lift: Estimate) -> str:
     return _format(lift, ".1%", signed=True)
 
 
+def format_share(share: float) -> str:
+    return f"{100 * share + 0:.3g}%"
+
+
 def _format(value: Estimate, style: str, signed: bool) -> str:
     if np.isnan(value.mean):
         return "n/a"
@@ -138,7 +142,7 @@ def describe_contrast(pair: Contrast, metric: str) -> str:
     if "%" in gap:
         gap = f"{gap.replace('%', '')} points"
     if np.isnan(pair.difference.margin):
-        return f"{pair.agent} against {pair.baseline}: {gap}; one seed gives no interval"
+        return f"{pair.agent} against {pair.baseline}: {gap}; no interval from under two seeds"
     if not pair.difference.is_clear_of_zero:
         return f"{pair.agent} against {pair.baseline}: no clear difference ({gap})"
     verb = "beats" if pair.difference.mean * describe_metric(metric).sign > 0 else "trails"

@@ -5,17 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
-from recgym.config import format_duration
 from recgym.experiments.decision import Decision
 from recgym.experiments.metrics import OF_RETURNS, SEGMENT_METRICS, describe_metric
 from recgym.experiments.plan import Case, Variant
-from recgym.experiments.statistics import CONFIDENCE, Estimate, contrast, format_lift
+from recgym.experiments.real_test import size_test
+from recgym.experiments.statistics import Estimate, contrast, format_lift, format_share
 from recgym.experiments.study import Round, Study
-
-POWER = 0.8
-_SMALLEST_EFFECT = 0.001  # for which a test is sized
 
 
 class Standing(NamedTuple):
@@ -25,6 +21,8 @@ class Standing(NamedTuple):
     variant: Variant | None
     lifts: dict[str, dict[str, Estimate]]  # by metric and agent
     winner: str | None
+    has_metric: bool
+    """False if no reader counts towards it, as with `ctr_new` where none is new."""
 
     @property
     def label(self) -> str:
@@ -70,11 +68,6 @@ def error_of(case: Case, metric: str) -> float | None:
     return max((case.errors[name] for name in names if name in case.errors), default=None)
 
 
-def readers_needed(spread: float, effect: float) -> int:
-    """In each arm, to find a relative `effect` on a metric of this relative `spread`."""
-    return math.ceil(2 * ((ndtri((1 + CONFIDENCE) / 2) + ndtri(POWER)) * spread / effect) ** 2)
-
-
 class Judge:
     def __init__(self, study: Study, decision: Decision) -> None:
         self._study, self._decision, self._baseline = study, decision, study.plan.baseline
@@ -88,6 +81,7 @@ class Judge:
             ]
         ]
         self._given = [standing for standing in self._standings if not standing.variant]
+        self._doubted = [own for own in self._standings if own.variant and own.has_metric]
 
     def decide(self) -> Verdict:
         ranked = sorted(self._rivals, key=self._mean_lift, reverse=True)
@@ -106,7 +100,10 @@ class Judge:
                 None, leader, f"No agent is recommended over {baseline}.", self._standings
             )
             verdict.reasons = [f"{leader}: {objection}." for objection in objections[leader]]
-            self._size_test(verdict)
+            if leader in set(self._study.results["agent"]):  # or else all its runs failed
+                verdict.readers_per_arm, verdict.test = size_test(
+                    self._study, self._decision, leader
+                )
         others = [name for name in ranked if name != leader and objections[name]]
         verdict.reasons += [f"{name}: {objections[name][0]}." for name in others]
         verdict.flips, verdict.caveats = self._find_flips(), self._list_caveats()
@@ -124,7 +121,8 @@ class Judge:
         means = {name: lift.mean for name, lift in lifts[self._decision.metric].items()}
         means = {name: mean for name, mean in means.items() if not math.isnan(mean)}
         winner = max([self._baseline, *means], key=lambda name: means.get(name, 0))
-        return Standing(case, variant, lifts, winner if means else None)
+        has_metric = bool(own.by_seed(self._decision.metric).notna().any(axis=None))
+        return Standing(case, variant, lifts, winner if means else None, has_metric)
 
     def _lift(self, standing: Standing, name: str) -> Estimate:
         return standing.lifts[self._decision.metric][name]
@@ -137,18 +135,26 @@ class Judge:
         return f" in {standing.case.name}" if len(self._given) > 1 else ""
 
     def _object_to(self, name: str) -> list[str]:
-        """Why an agent cannot be recommended. A lift that is NaN passes no comparison."""
+        """Why an agent cannot be recommended."""
         decision, least = self._decision, self._decision.least_lift
         rounds = (own for each in self._study.comparisons for own in (each.main, *each.variants))
         if {name, self._baseline} & {run.agent for own in rounds for run in own.failures}:
             return ["some of its runs, or the baseline's, failed"]
+        if unknown := [
+            f"its lift in {metric}{self._in(standing)} is not known, as too few readers count "
+            "towards it or the baseline's is 0"
+            for standing in self._given
+            for metric, lifts in standing.lifts.items()
+            if math.isnan(lifts[name].margin)
+        ]:
+            return unknown
         objections = []
         for standing in self._given:
             lift, error = self._lift(standing, name), error_of(standing.case, decision.metric)
             its_lift = f"its lift in {decision.metric}{self._in(standing)}, {format_lift(lift)},"
             if not lift.low > least:
                 verb = "is below" if lift.high < least else "is not clearly above"
-                objections.append(f"{its_lift} {verb} the least lift of {_percent(least)}")
+                objections.append(f"{its_lift} {verb} the least lift of {format_share(least)}")
             elif error is None:
                 objections.append(
                     f"{its_lift} cannot be trusted, as the world's error is not known"
@@ -162,16 +168,15 @@ class Judge:
                     verb = "breaks" if lift.high < -tolerance else "is not shown to keep"
                     objections.append(
                         f"it {verb} the guardrail on {metric}{self._in(standing)}: "
-                        f"{format_lift(lift)}, where {_percent(-tolerance)} is allowed"
+                        f"{format_lift(lift)}, where {format_share(-tolerance)} is allowed"
                     )
         return objections or self._object_from_variants(name)
 
     def _object_from_variants(self, name: str) -> list[str]:
-        doubted = [standing for standing in self._standings if standing.variant]
-        least, objections = self._decision.least_lift, []
+        doubted, least, objections = self._doubted, self._decision.least_lift, []
         if lost := [own for own in doubted if not self._lift(own, name).low > least]:
             where = self._name_some(lost, self._decision.metric, name)
-            objections.append(f"its lift is not clearly above {_percent(least)} with {where}")
+            objections.append(f"its lift is not clearly above {format_share(least)} with {where}")
         for metric, tolerance in self._decision.guardrails.items():
             if lost := [own for own in doubted if own.lifts[metric][name].mean < -tolerance]:
                 where = self._name_some(lost, metric, name)
@@ -192,10 +197,10 @@ class Judge:
             reasons.append(
                 f"Its lift in {decision.metric}{self._in(standing)} is "
                 f"{format_lift(self._lift(standing, name))}: clearly above the least lift of "
-                f"{_percent(decision.least_lift)}"
+                f"{format_share(decision.least_lift)}"
                 + (f" and the world's validated error of {error:.1%}." if error else ".")
             )
-        if doubted := [standing for standing in self._standings if standing.variant]:
+        if doubted := self._doubted:
             least = min(doubted, key=lambda own: self._lift(own, name).mean)
             reasons.append(
                 f"It survives in all {len(doubted)} changed worlds. It is lowest with "
@@ -229,39 +234,6 @@ class Judge:
             for (before, after, is_clear), places in flips.items()
         ]
 
-    def _size_test(self, verdict: Verdict) -> None:
-        decision, sizes = self._decision, []
-        for metric, effect in [
-            *decision.guardrails.items(),
-            (decision.metric, decision.least_lift),
-        ]:
-            effect = max(effect, _SMALLEST_EFFECT)
-            for each in self._study.comparisons:
-                outcomes = (
-                    each.main.outcomes.get((self._baseline, seed)) for seed in each.main.seeds
-                )
-                if spreads := [
-                    own.spreads[metric] for own in outcomes if own and metric in own.spreads
-                ]:
-                    needed = _round_up(readers_needed(float(np.mean(spreads)), effect))
-                    sizes.append((needed, metric, effect, each.case.protocol.duration))
-        if not sizes:
-            return
-        needed, metric, effect, duration = max(sizes)
-        verdict.readers_per_arm = needed
-        segment = f"{metric.rpartition('_')[2]} " if metric in SEGMENT_METRICS else ""
-        verdict.test = (
-            f"A real A/B test would settle it: {verdict.leader} against {self._baseline} for "
-            f"{format_duration(duration)}, with {verdict.readers_per_arm:,} {segment}readers in "
-            f"each arm, counting those who never come. That finds a change of {_percent(effect)} "
-            f"in {metric} with {POWER:.0%} power at the {1 - CONFIDENCE:.0%} level, if readers "
-            "vary as they do in the simulation."
-        )
-        if (alone := [size[0] for size in sizes if size[1] == decision.metric]) and max(
-            alone
-        ) < needed:
-            verdict.test += f" For {decision.metric} alone, {max(alone):,} would do."
-
     def _list_caveats(self) -> list[str]:
         cases, caveats = [standing.case for standing in self._given], []
         if made_up := [case.name for case in cases if case.is_synthetic]:
@@ -272,13 +244,3 @@ class Judge:
         if len(made_up) < len(cases) and not self._decision.refits:
             caveats.append("The scenario asked for no refits, so chance in the log is not covered.")
         return caveats
-
-
-def _round_up(count: int) -> int:
-    """To two digits."""
-    step = 10 ** max(len(str(count)) - 2, 0)
-    return math.ceil(count / step) * step
-
-
-def _percent(share: float) -> str:
-    return f"{100 * share + 0:.3g}%"
