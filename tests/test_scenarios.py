@@ -52,6 +52,9 @@ def invoke(*arguments):
         ("agents: [random]\nsweep: {env.slate_size: [5, 60]}", "exceeds num_candidates"),
         ("agents: [random]\nsweep: {env.readers: [1, 1]}", "different values"),
         ("agents: [random]\nsweep: {agents.randm.name: [a]}", "Did you mean 'random'"),
+        ("agents: [random]\nsweep: {agents.random.extends: [fm, lr]}", "is no setting"),
+        ("agents: [random]\nsweep: {env: {readers: [1, 2]}}", "like 'env.readers'"),
+        ("agents: [random]\nenv: {observation: flat}", "leave out 'env.observation'"),
         ("agents: [fm]\nsweep: {agents.fm.memry: [9]}", "Did you mean 'memory'"),
         ("agents: [random]\nsweep: {simulator.parameters.chrun: [0]}", "Did you mean 'churn'"),
         ("agents: [fm]\nbaseline: fm\nsweep: {agents.fm.memory: [600, 700]}", "is swept"),
@@ -113,6 +116,31 @@ def test_each_point_of_a_sweep_equals_the_scenario_written_out():
     assert (
         values_of(recgym.run(scenario | {"sweep": sweep}, overrides=overrides)).item() == expected
     )
+
+
+def test_a_setting_inside_a_swept_block_is_kept():
+    blocks, age = {"rules": [None, {"unread": True}]}, {"rules.max_age": "1d"}
+    for plan in (
+        make_plan(SMALL | {"sweep": blocks}, age),
+        make_plan(SMALL | {"sweep": {"rules.max_age": ["1d"]} | blocks}, {}),
+    ):
+        rules = [case.protocol.rules for case in plan.cases]
+        assert [(own.unread, own.max_age) for own in rules] == [(False, 86400), (True, 86400)]
+
+
+def test_a_key_with_nothing_under_it_means_none():
+    plan = make_plan(SMALL | dict.fromkeys(["events", "rules", "sweep"]), {"env.readers": 7})
+    (protocol,) = (case.protocol for case in plan.cases)
+    assert (protocol.events, protocol.rules, protocol.env.readers) == ((), None, 7)
+
+
+def test_the_terminal_compares_clicks_per_reader_as_well_as_ctr(tmp_path):
+    (tmp_path / "a.yaml").write_text(yaml.safe_dump(SMALL))
+    printed = invoke("run", tmp_path / "a.yaml", "--out", tmp_path / "out")
+    rows = pd.read_csv(tmp_path / "out" / "differences.csv").set_index("metric")
+    (line,) = (line for line in printed.splitlines() if line.startswith("clicks_per_reader: "))
+    assert f"({rows['difference']['clicks_per_reader']:+.2f} ±" in line
+    assert "\nctr: trending" in printed
 
 
 def test_a_saved_worlds_parameters_can_be_swept(tmp_path):

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from recgym.experiments.study import Study
 
 SOME_RUNS_FAILED = 3  # the exit code; 1 is for bad input, and 2 for a bad command line
+_FEW_SEEDS = 5  # with fewer, the t quantile is over 1.6 times the normal one
 
 
 def run(
@@ -70,7 +71,7 @@ def run(
     study, verdict = finished
     _print_results(study)
     if verdict:
-        console.print("", *verdict.sentences(), "", sep="\n")
+        console.print("", *verdict.sentences(), "", sep="\n", soft_wrap=True)
     if export:
         console.print(f"Exported to {out / 'exports'}.", *study.export_notes, sep="\n")
     if runner.reused:
@@ -97,15 +98,22 @@ def _print_results(study: "Study") -> None:
     from recgym.experiments import statistics
     from recgym.experiments.report import MAX_DETAILED_WORLDS, findings_in
 
-    metric = study.plan.scenario.main_metric
+    scenario = study.plan.scenario
     for world, results in list(study.results.groupby("world", sort=False))[:MAX_DETAILED_WORLDS]:
         summary = statistics.summary_table(results)[["ctr", "clicks_per_reader", "retention"]]
         table = Table(world, *summary.columns, box=None)
         for agent, row in summary.iterrows():
             table.add_row(agent, *row)
         console.print(table, "")
-        for finding in findings_in(study, world):
-            console.print(f"{metric}: {finding}.", soft_wrap=True)
+        for metric in scenario.headline_metrics:
+            for finding in findings_in(study, world, metric):
+                console.print(f"{metric}: {finding}.", soft_wrap=True)
         console.print()
+    if study.results.empty:
+        return
+    if (worlds := study.results["world"].nunique()) > MAX_DETAILED_WORLDS:
+        console.print(f"These are {MAX_DETAILED_WORLDS} of {worlds} worlds; the files have all.")
     console.print("Each ± is a 95% interval over seeds. Differences are paired by seed, and")
     console.print("corrected for their number.")
+    if len(scenario.seeds) < _FEW_SEEDS:
+        console.print("So few seeds give wide intervals. --seeds 10 does only the missing runs.")

@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    WithJsonSchema,
+    field_validator,
+    model_validator,
+)
 
 from recgym.config import DAY, HOUR, Config, Duration, Period, format_duration
 from recgym.envs import RecNewsLiveEnv
@@ -30,6 +37,11 @@ class Protocol(Config):
     )
     offline: bool = Field(False, description="Also score each agent on held-out logged slates.")
     warm_up_auc: bool = Field(False, description="Also score each agent on the warm-up's slates.")
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _allow_none(cls, events: Any) -> Any:
+        return () if events is None else events
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -77,9 +77,8 @@ def render_report(study: Study, verdict: Verdict | None) -> str:
     )
 
 
-def findings_in(study: Study, world: str) -> list[str]:
-    """Each agent against the baseline on the main metric, the best first."""
-    metric = study.plan.scenario.main_metric
+def findings_in(study: Study, world: str, metric: str) -> list[str]:
+    """Each agent against the baseline, the best first."""
     pairs = [pair for key, pair in study.differences.items() if key[:2] == (world, metric)]
     pairs.sort(key=lambda pair: -pair.difference.mean * describe_metric(metric).sign)
     return [statistics.describe_contrast(pair, metric) for pair in pairs]
@@ -103,7 +102,10 @@ def _describe_world(study: Study, each: Comparison, verdict: Verdict | None) -> 
         "case": case,
         "start": format_time(case.start, "m"),
         "site": case.protocol.site_settings,
-        "findings": findings_in(study, case.name),
+        "findings": {
+            name: findings_in(study, case.name, name)
+            for name in study.plan.scenario.headline_metrics
+        },
         "ladder": [
             statistics.describe_contrast(own, metric) for own in statistics.ladder(results, metric)
         ],

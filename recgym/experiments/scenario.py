@@ -60,6 +60,14 @@ class Scenario(Replication):
         """A block with nothing under it is still asked for; `false` turns an inherited one off."""
         return None if block is False else {} if block is None or block is True else block
 
+    @field_validator("sweep", mode="before")
+    @classmethod
+    def _check_flat(cls, sweep: Any) -> Any:
+        for key, inner in sweep.items() if isinstance(sweep, Mapping) else ():
+            if isinstance(inner, Mapping) and inner:
+                raise ValueError(f"write each path as one key, like '{key}.{next(iter(inner))}'")
+        return {} if sweep is None else sweep
+
     @field_validator("sweep")
     @classmethod
     def _check_sweep(cls, sweep: Sweep) -> Sweep:
@@ -86,6 +94,11 @@ class Scenario(Replication):
     @property
     def main_metric(self) -> str:
         return self.decision.metric if self.decision else "ctr"
+
+    @property
+    def headline_metrics(self) -> list[str]:
+        """An agent that brings readers back can gain clicks with no gain in CTR."""
+        return list(dict.fromkeys([self.main_metric, "ctr", "clicks_per_reader"]))
 
 
 def name_source(source: ScenarioLike) -> str:
@@ -127,14 +140,15 @@ def _check_agent(recipe: Any) -> AgentSettings:
 
 
 def _override(values: dict[str, Any], path: str, value: Any) -> dict[str, Any]:
-    """A setting inside a recipe becomes a sweep over one value. It ends any sweep of the same."""
+    """It ends any sweep of its path. Inside a recipe or a swept block, it is a sweep of one."""
     root, _, rest = path.partition(".")
-    root, sweep = plain_name(root), values.get("sweep", {})
+    root, sweep = plain_name(root), values.get("sweep") or {}
     if not isinstance(sweep, Mapping):
         return values  # which is then refused
     if root == "sweep" and rest:
         return values | {"sweep": {**sweep, rest: value}}
     sweep = {key: sweep[key] for key in sweep if plain_name(key) != plain_name(path)}
-    if root in ("agents", "simulator") and rest:
+    is_in_swept = any(plain_name(path).startswith(f"{plain_name(key)}.") for key in sweep)
+    if is_in_swept or (root in ("agents", "simulator") and rest):
         return values | {"sweep": sweep | {path: [value]}}
     return assign(values | {"sweep": sweep}, path, value)

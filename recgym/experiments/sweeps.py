@@ -41,7 +41,10 @@ def split_agent_path(path: str, names: Sequence[str]) -> tuple[str, str] | None:
         advice = suggest(rest.partition(".")[0], names)
         raise RecgymError(f"'{path}' must have the form agents.NAME.SETTING. {advice}")
     name = max(owners, key=len)
-    return name, rest.removeprefix(f"{name}.")
+    setting = rest.removeprefix(f"{name}.")
+    if plain_name(setting) in ("name", "extends"):
+        raise RecgymError(f"'{path}' is no setting. List each agent under 'agents' instead.")
+    return name, setting
 
 
 def combinations(sweep: Sweep) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -56,8 +59,9 @@ def combinations(sweep: Sweep) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def assign_all(values: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    for path, value in changes.items():
-        values = assign(values, path, value)
+    """A whole block comes first, so that it cannot undo a change inside it."""
+    for path in sorted(changes, key=lambda path: path.count(".")):
+        values = assign(values, path, changes[path])
     return values
 
 
