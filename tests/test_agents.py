@@ -145,6 +145,35 @@ def test_an_agent_of_ids_learns_the_new_articles_and_forgets_the_old():
     assert before - set(agent.articles)
 
 
+def test_what_a_kernel_would_read_past_is_refused():
+    site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, slate_size=5)
+    env = gym.make("RecNews-v0", simulator=SMALL_WORLD)
+    agent, oracle = recgym.make_agent("pdgd", env), recgym.make_agent("oracle", env)
+    observation, info = next(run_site(site, agent.act))
+    with pytest.raises(RecgymError, match="slates of 10, but the site's have 5"):
+        agent.learn(observation, info)
+    with pytest.raises(RecgymError, match="up to 10 places among 50"):
+        agent.propensities(observation, info["slate"] + 50)
+    agent.act(row_of(observation, 0), explore=True)
+    observation["mask"][:] = 1
+    with pytest.raises(RecgymError, match="more slates than"):
+        agent.propensities(observation, info["slate"])
+    env.reset(seed=0)
+    with pytest.raises(RecgymError, match="only its environment's present observation"):
+        oracle.act(observation)
+
+
+def test_dropout_draws_from_the_agents_seed_however_it_is_spelt(demo):
+    env, log = gym.make("RecNews-v0"), demo.log_before(demo.start + 30_000)
+    agents = [
+        recgym.make_agent({"extends": "ddqn", "model": {key: 0.5}}, env)
+        for key in ("dropout", "Dropout")
+    ]
+    for agent in agents:
+        agent.pretrain(log)
+    np.testing.assert_equal(*(agent.weights() for agent in agents))
+
+
 def test_mistakes_name_their_cause():
     env = gym.make("RecNews-v0")
     recipes = {

@@ -75,6 +75,76 @@ def test_a_built_in_agent_can_be_subclassed(tmp_path):
     assert_same(scores[:9], -recgym.make_agent("drn-din", env).score(seen)[:9])
 
 
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("(Agent):\n def _score(self, seen): return self.rng.random(seen['mask'].shape)", None),
+        ("(TrendingAgent):\n def _score(self, seen): return self.rng.random((1, 50))", None),
+        (":\n def score(self, seen): return np.random.rand(1, 50)", None),
+        ("(TrendingAgent):\n def _propensities(s, *a): return super()._propensities(*a)", [[1]]),
+    ],
+)
+def test_a_users_code_has_only_the_propensities_that_it_states(code, expected, tmp_path):
+    path = write(tmp_path, f"from recgym.agents.baselines import *\nclass Mine{code}")
+    env = gym.make("RecNews-v0", simulator=SMALL_WORLD, action="item")
+    agent, (seen, _) = recgym.make_agent(f"{path}:Mine", env), env.reset(seed=0)
+    assert_same(agent.propensities(seen, [agent.act(seen, explore=True)]), expected)
+
+
+def test_an_own_agent_that_draws_from_its_rng_gets_one_benchmark_score(tmp_path):
+    code = "class Mine:\n    def __init__(self, rng): self.rng = rng\n"
+    code += "    def score(self, seen): return self.rng.random(seen['mask'].shape)"
+    env = gym.make("RecNews-v0")
+    own, built_in = (recgym.make_agent(n, env) for n in (f"{write(tmp_path, code)}:Mine", "random"))
+    expected = recgym.benchmark(built_in, episodes=2)
+    assert all(recgym.benchmark(own, episodes=2).equals(expected) for _ in range(2))
+
+
+def test_a_baseline_that_is_given_learn_learns_and_is_not_saved_without_it(tmp_path):
+    code = "from recgym.agents.baselines import *\nclass Mine(TrendingAgent):\n    seen = 0\n"
+    path = write(tmp_path, code + "    def learn(self, _, info): self.seen += info['requests']")
+    agent = recgym.train(f"{path}:Mine", SMALL_WORLD, **BRIEFLY)
+    assert agent.seen > 0
+    with pytest.raises(RecgymError, match="would lose what it has learned"):
+        agent.save(tmp_path)
+
+
+def test_an_own_agent_keeps_its_feed_and_its_device(tmp_path):
+    code = "class Mine:\n    def score(self, seen): ...\n"
+    code += "    def __init__(self, feed, device): self.feed, self.device = feed, device"
+    site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, slate_size=3, rules={"unread": True})
+    recipe = {"type": f"{write(tmp_path, code)}:Mine", "device": "meta"}
+    recgym.make_agent(recipe, site).save(tmp_path)
+    own = recgym.load_agent(tmp_path, trust_code=True).own
+    assert (own.feed.slate_size, own.device) == (3, "meta")
+    with pytest.raises(RecgymError, match="the device that it was saved on"):
+        recgym.load_agent(tmp_path, trust_code=True, device="cpu")
+
+
+@pytest.mark.parametrize(
+    "returned",
+    [
+        "pd.Series(range(999)).loc[rows['item_id']]",
+        "rows.set_index('topic')['item_id']",
+        "rows.set_index('user_id')['item_id']",
+        "rows.groupby('request_id')['item_id'].apply(lambda ids: ids.sort_values())",
+        "rows.set_index('age')['item_id']",
+    ],
+)
+def test_a_production_rankers_series_is_matched_to_its_rows_or_refused(returned, tmp_path):
+    path = write(tmp_path, f"import pandas as pd\ndef rank(rows): return {returned}")
+    wave = {"at": "0s", "new_readers": {"share": 0.5}}  # who have no user_id
+    settings = {"readers": 30, "duration": "10h", "events": [wave]}
+    site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, **settings)
+    agent = recgym.make_agent(f"{path}:rank", site)
+    if "set_index('age')" in returned:
+        with pytest.raises(RecgymError, match="does not say which row"):
+            next(run_site(site, agent.act))
+        return
+    for seen, info in run_site(site, agent.act):
+        assert_same(info["slate_articles"], np.sort(seen["candidates"])[:, :-11:-1])
+
+
 def test_a_production_ranker_gets_the_sites_own_ids(tmp_path, fitted, demo_log):
     code = "tables = []\ndef rank(rows):\n    tables.append(rows)\n"
     code += "    return rows['item_id'].sort_values()"  # the index says which row is which
@@ -130,13 +200,16 @@ def test_a_bad_action_names_the_agent_and_the_cause(returned, message, tmp_path)
 
 def test_mistakes_in_a_recipe_name_their_cause(tmp_path):
     code = "class Mine:\n    def __init__(self, depth, rate=1): ...\n    def score(self, seen): ..."
-    path = write(tmp_path, code + "\nclass Mute: ...")
+    code += "\nclass Mute: ...\nclass Bare(recgym.agents.Agent): ..."
+    path = write(tmp_path, code + "\nclass Heir(Bare):\n    def score(self, seen): ...")
     env = gym.make("RecNews-v0", simulator=SMALL_WORLD)
     mistakes = {
         "Did you mean 'rate'": {"type": f"{path}:Mine", "depth": 1, "rat": 2},
         "'depth' is missing": {"type": f"{path}:Mine"},
         "Did you mean 'Mine'": {"type": f"{path}:Mien"},
         "needs a method score": {"type": f"{path}:Mute"},
+        "needs a method _score": {"type": f"{path}:Bare"},
+        "name its method _score": {"type": f"{path}:Heir"},
         "there is no file": {"type": f"{tmp_path}/other.py:Mine"},
         "neither installed nor in": {"type": "no_such_package.agents:Mine"},
         "only in RecNewsLive-v0": {"type": f"{EXAMPLES}/production_ranker.py:rank"},

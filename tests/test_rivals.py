@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import combinations, permutations
 
 import gymnasium as gym
@@ -181,6 +182,43 @@ def test_a_learner_copes_with_requests_that_have_no_candidates(name):
         agent.learn(observation, info)
     assert len(agent.memory) or agent.totals["duels"]
     assert all(np.isfinite(weights).all() for weights in agent.weights().values())
+
+
+@pytest.mark.parametrize(
+    "recipe", [*LEARNERS, {"extends": "dbgd", "interleaving": "team-draft"}], ids=str
+)
+def test_a_learner_copes_with_periods_in_which_nobody_comes(recipe):
+    """As an arm of an A/B test has at night."""
+    agent = recgym.make_agent(recipe, gym.make("RecNews-v0", simulator=SMALL_WORLD))
+    assert agent.act(allocate(0, 50)._asdict(), explore=True).shape == (0, 50)
+    observation = allocate(4, 50)._asdict()
+    info = {"requests": 0, "readers": np.full(4, -1), "request_time": np.zeros(4)}
+    info |= {"slate": np.full((4, 10), -1, np.int32), "slate_clicks": np.zeros((4, 10), np.int8)}
+    for hour in range(3):
+        agent.act(observation, explore=True)
+        agent.learn(observation, info | {"time": 3600.0 * hour})
+    assert agent.diagnostics() == {}
+
+
+@pytest.mark.parametrize("name", ["drn-deepfm", "slateq", "linucb", "fm"])
+def test_a_log_of_clicks_alone_teaches_nothing(name, demo):
+    env, log = gym.make("RecNews-v0"), demo.log_before(demo.start + 30_000)
+    agent, (observation, _) = recgym.make_agent(name, env), env.reset(seed=0)
+    before = agent.score(observation)
+    agent.pretrain(replace(log, clicked=np.ones_like(log.clicked)))
+    assert np.array_equal(agent.score(observation), before)
+
+
+def test_drn_plus_follows_its_readers_whatever_the_size_of_its_replay_memory():
+    site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, readers=30, duration="16h")
+    recipe, counts = {"extends": "drn-plus", "give_up_after": "6h", "major_update": "4h"}, []
+    for memory in (5, 1_000_000):
+        agent = recgym.make_agent(recipe | {"memory": memory}, site)
+        for observation, info in run_site(site, recgym.make_agent("trending", site).act):
+            agent.learn(observation, info)
+        counts.append(agent.long_run.waits[0, 0])
+    assert counts[0] == counts[1] > 0
+    assert len(agent.memory.time) + len(agent._panel.time) <= 1_500_000  # of 1 kB each
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")

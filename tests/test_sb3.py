@@ -9,6 +9,7 @@ from helpers import SMALL_WORLD, assert_same, thin_log
 from stable_baselines3 import A2C, DQN, PPO
 from stable_baselines3.common import env_util
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import VecNormalize
 from test_project import blocks
 
 import recgym
@@ -166,6 +167,11 @@ def test_the_sites_rules_bind_in_training():
 
 def test_mistakes_name_their_cause():
     items = make_vec_env(n_envs=4, simulator=SMALL_WORLD, action="item")
+    normalized = VecNormalize(items, norm_obs_keys=["article"])
+
+    def train_with(**options):
+        recgym.train({"extends": "ppo-din", "options": options}, SMALL_WORLD)
+
     mistakes = {
         "DQN takes RankingQPolicy": lambda: DQN(RankingPolicy, items, buffer_size=9),
         "A2C take RankingPolicy": lambda: PPO(RankingQPolicy, items),
@@ -177,9 +183,11 @@ def test_mistakes_name_their_cause():
         "no effect": lambda: items.set_attr("horizon", 3),
         "as_agent takes": lambda: as_agent(PPO("MultiInputPolicy", items)),
         "diverged": lambda: PPO(RankingPolicy, items, 1e30, n_steps=16).learn(1000),
-        "Did you mean 'gamma'": lambda: recgym.train(
-            {"extends": "ppo-din", "options": {"gama": 0}}
-        ),
+        "Did you mean 'gamma'": lambda: train_with(gama=0),
+        "options.gamma needs a value": lambda: train_with(gamma=None),
+        "options.n_epochs must be a whole number": lambda: train_with(n_epochs=0.5),
+        "has bad options: Invalid learning rate": lambda: train_with(learning_rate=-1),
+        "norm_obs=False": lambda: as_agent(A2C(RankingPolicy, normalized)),
     }
     for message, mistake in mistakes.items():
         with pytest.raises(RecgymError, match=message):

@@ -21,7 +21,7 @@ import recgym
 from recgym import RecgymError, storage
 from recgym.agents.recipes import _TYPES, agent_settings
 from recgym.config import built_in_recipes, resolve_recipe
-from recgym.experiments.checkpoints import Checkpoints
+from recgym.experiments.checkpoints import Checkpoints, describe_run
 from recgym.experiments.protocol import Protocol
 from recgym.experiments.training import Training
 from recgym.snapshots import Snapshots
@@ -132,6 +132,18 @@ def test_a_damaged_checkpoint_is_refused_until_it_is_discarded(interrupted, tmp_
     assert [path.name for path in tmp_path.glob("*checkpoint*")] == ["checkpoint-notes.safetensors"]
 
 
+def test_a_checkpoint_does_not_outlive_an_edit_to_a_module_that_the_agent_imports(tmp_path):
+    (tmp_path / "mine.py").write_text("from my_rates import RATE\ndef rank(rows): ...")
+    world, runs = recgym.load_simulator(SMALL_WORLD), []
+    for rate in (1, 2):
+        (tmp_path / "my_rates.py").write_text(f"RATE = {rate}")
+        about = describe_run(world, Protocol(), agent_settings(f"{tmp_path}/mine.py:rank"), 0)
+        runs.append(Checkpoints(tmp_path / "out", [], world, about, 0))
+    runs[0].write()
+    with pytest.raises(RecgymError, match="another version of the agent's files"):
+        runs[1].resume()
+
+
 def test_tensorboard_shows_one_curve_across_a_resume(interrupted, tmp_path):
     reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
     with pytest.raises(KeyboardInterrupt):
@@ -200,6 +212,17 @@ def test_a_snapshot_holds_no_code():
         tree = json.dumps({"class": name, "state": None}).encode()
         with pytest.raises(RecgymError, match="not a class that saved state may hold"):
             snapshots.restore({"tree": np.frombuffer(tree, np.uint8)})
+
+
+def test_a_table_or_a_device_that_a_snapshot_cannot_use_is_named():
+    snapshots = Snapshots(holder := Holder())
+    arrays = snapshots.take()
+    tree = arrays["tree"].tobytes().replace(b'"cpu"', b'"cuda:99"')
+    with pytest.raises(RecgymError, match="device 'cuda:99' cannot be used"):
+        Snapshots(Holder()).restore(arrays | {"tree": np.frombuffer(tree, np.uint8)})
+    holder.frame = pd.DataFrame({"ids": [1, "a"]})
+    with pytest.raises(RecgymError, match=r"Holder\.frame cannot be saved as Parquet"):
+        snapshots.take()
 
 
 def test_an_agent_that_cannot_be_saved_is_refused_before_it_trains_for_long(tmp_path):

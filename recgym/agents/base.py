@@ -1,7 +1,8 @@
 """What every agent can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -33,6 +34,15 @@ Info = Mapping[str, Any]
 class AgentSettings(Config):
     type: str
     name: str = Field(min_length=1, max_length=100)
+
+
+@contextmanager
+def as_fault() -> Iterator[None]:
+    """Report an error as a validator of settings does."""
+    try:
+        yield
+    except RecgymError as error:
+        raise ValueError(str(error).removesuffix(".")) from None
 
 
 class Agent(ABC):
@@ -109,6 +119,13 @@ class Agent(ABC):
         an empty position, whose chance means nothing."""
         batch, _ = _as_batch(observation, None)
         slate = np.atleast_2d(np.asarray(slate, np.int32))
+        size, candidates = self.feed.slate_size, self.feed.num_candidates
+        is_legal = slate.shape[1] <= size and slate.max(initial=0) < candidates
+        if not is_legal or batch["mask"].shape[1] != candidates:
+            raise RecgymError(
+                f"A slate of this agent holds up to {size} places among {candidates} candidates, "
+                "as info['slate'] does. For other sizes, call agent.attach(env) first."
+            )
         real = min(len(slate), _count_real(batch["mask"]))
         known = self._propensities({key: batch[key][:real] for key in batch}, slate[:real])
         return known if known is None else np.pad(known, ((0, len(slate) - real), (0, 0)))
@@ -129,9 +146,16 @@ class Agent(ABC):
 
     def save(self, folder: str | Path) -> None:
         """Write the settings as JSON and the weights as safetensors."""
+        if self.learns and type(self).weights is Agent.weights:
+            raise RecgymError(
+                f"Agent '{self.settings.name}' would lose what it has learned: give its class "
+                "weights() and load_weights(), or let it subclass nothing."
+            )
         catalogue, arrays = self._own_catalogue().export()
+        # A built-in agent loads on any device, but a user's own class may need its argument.
+        unsaved = type(self.settings).model_fields.keys() & {"device"}
         settings = {
-            "settings": self.settings.model_dump(mode="json", exclude={"device"}),
+            "settings": self.settings.model_dump(mode="json", exclude=unsaved),
             "feed": {name: getattr(self.feed, name) for name in Feed.model_fields},
             "columns": COLUMNS,
             "catalogue": catalogue,

@@ -68,4 +68,7 @@ class OracleAgent(Agent):
     def _score(self, batch: Observation) -> np.ndarray:
         if self._env is None:
             raise RecgymError("The oracle reads an environment's hidden state: attach(env) first.")
-        return np.atleast_2d(self._env.true_utilities())[: len(batch["mask"])]
+        utilities = np.atleast_2d(self._env.true_utilities())[: len(batch["mask"])]
+        if utilities.shape != batch["mask"].shape:
+            raise RecgymError("The oracle scores only its environment's present observation.")
+        return utilities

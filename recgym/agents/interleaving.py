@@ -50,7 +50,7 @@ def interleave(
         _draw(orders, counts, draws, totals, is_taken, merged.order, merged.claims)
     else:
         rounds = rng.random((requests, -(-slate_size // rankers), rankers)).argsort()
-        turns = rounds.reshape(requests, -1)[:, :slate_size]
+        turns = rounds.reshape(requests, rounds.shape[1] * rankers)[:, :slate_size]
         _draft(orders, counts, turns, is_taken, merged.order, merged.claims)
     return merged
 

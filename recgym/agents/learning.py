@@ -38,6 +38,11 @@ class LearningAgent(Agent):
     def learn(self, observation: Observation, info: Info) -> None:
         if "requests" not in info:
             raise RecgymError("learn() takes the info of a step of RecNewsLive-v0.")
+        if info["slate"].shape[1] != self.feed.slate_size:
+            raise RecgymError(
+                f"The agent learns from slates of {self.feed.slate_size}, but the site's have "
+                f"{info['slate'].shape[1]}. Call agent.attach(env) first."
+            )
         if info["time"] < self._time:  # the site was reset
             self._forget_site()
         self._time, self._served = info["time"], self._served + info["requests"]

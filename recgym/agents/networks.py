@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 
 from recgym import zoo
-from recgym.agents.base import Info, Observation
+from recgym.agents.base import Info, Observation, as_fault
 from recgym.agents.duels import Duels, DuelSettings, belongs_to_articles
 from recgym.agents.interleaving import Merged
 from recgym.agents.learning import ReplayAgent, ReplaySettings
@@ -44,10 +44,8 @@ class NetworkSettings(GradientSettings):
 
     @model_validator(mode="after")
     def _check_backbone(self) -> Self:
-        try:
+        with as_fault():
             zoo.find_backbone(self.backbone).model.Settings.parse(self.model, "model")
-        except RecgymError as error:
-            raise ValueError(str(error).removesuffix(".")) from None
         return self
 
 
@@ -123,7 +121,7 @@ class NetworkAgent(ReplayAgent):
         self._merged = None
 
     def _pretrain(self, log: Events) -> None:
-        if self.settings.pretrain_epochs:
+        if self.settings.pretrain_epochs and not log.clicked.all():  # clicks alone teach nothing
             self._study(self._memory_of(log))
 
     def _study(self, log: ReplayMemory) -> None:
@@ -138,7 +136,7 @@ class NetworkAgent(ReplayAgent):
 
     def _replay(self, memory: ReplayMemory, requests: float) -> None:
         slots, size = self._usable(memory), self.settings.batch_size
-        has_dropout = self.settings.model.get("dropout")
+        has_dropout = getattr(self.network.backbone.settings, "dropout", 0)
         self.network.train()
         with one_torch_thread(), without_denormals():
             for _ in range(math.ceil(requests / size) if len(slots) else 0):
@@ -151,9 +149,9 @@ class NetworkAgent(ReplayAgent):
     def _descend(self, loss: Tensor, optimizer: torch.optim.Optimizer) -> None:
         self.totals["loss"] = loss.item()
         if not math.isfinite(self.totals["loss"]):
-            raise RecgymError(
-                f"The loss of agent '{self.settings.name}' diverged: lower its learning_rate."
-            )
+            name = self.settings.name
+            rate = "learning_rate" if optimizer is self._optimizer else "step_size"
+            raise RecgymError(f"The loss of agent '{name}' diverged: lower its {rate}.")
         loss.backward()
         optimizer.step()
         optimizer.zero_grad()

@@ -84,8 +84,7 @@ class PDGDAgent(ChoiceAgent):
         if self._weights is None:
             self.minor_update()  # its slopes belong to the memory's latest slates
             super()._remember(observation, info)
-        else:
-            served = min(info["requests"], len(self._weights))  # any others had no candidates
+        elif served := min(info["requests"], len(self._weights)):  # any others had no candidates
             self.memory.add_step(observation, info, np.arange(served))
             slate, clicked = info["slate"][:served], info["slate_clicks"]
             self._slopes.append(pairwise_slopes(self._weights, slate, clicked))

@@ -7,6 +7,7 @@ that editorial rules can fill a position from further down.
 import numpy as np
 
 from recgym.compiled import kernel
+from recgym.errors import RecgymError
 from recgym.simulators.news import MAX_CANDIDATES
 
 _PLACE_MASK = (1 << MAX_CANDIDATES.bit_length()) - 1
@@ -35,6 +36,8 @@ def _fill_keys(scores: np.ndarray, mask: np.ndarray, keys: np.ndarray) -> None:
 def draw_chances(weights: np.ndarray, slate: np.ndarray) -> np.ndarray:
     """The chance of each of the slate's places, given those above it, when candidates are drawn in
     proportion to `weights` (requests, candidates). An empty position has 0."""
+    if len(slate) > len(weights):
+        raise RecgymError("These are more slates than the agent's last act() chose.")
     out = np.zeros(slate.shape)
     _draw_chances(weights, slate, np.empty(weights.shape[1]), out)
     return out

@@ -3,8 +3,7 @@
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from pydantic import ConfigDict, Field, model_validator
 
-from recgym.agents.base import Agent, AgentSettings, Info, Observation
+from recgym.agents.base import Agent, AgentSettings, Info, Observation, as_fault
 from recgym.agents.orders import best_first
 from recgym.envs.feed import ActionReader, Feed
 from recgym.errors import RecgymError, suggest
@@ -43,14 +42,14 @@ class OwnSettings(AgentSettings):
         path = folder / Path(f"{source.removesuffix('.py')}.py").expanduser()
         if source.endswith(".py") or path.is_file():
             folder, source = path.parent, str(path)
-        with _as_fault():
+        with as_fault():
             file = getattr(_import(source, folder), "__file__", None)
         checksum = hashlib.sha256(Path(file).read_bytes()).hexdigest() if file else ""
         return values | {"type": f"{source}:{name}", "folder": folder, "source_sha256": checksum}
 
     @model_validator(mode="after")
     def _check_target(self) -> Self:
-        with _as_fault():
+        with as_fault():
             self.arguments(self.target())
         return self
 
@@ -64,6 +63,11 @@ class OwnSettings(AgentSettings):
             )
         if isinstance(target, type) and not hasattr(target, "score"):
             raise RecgymError(f"the class {name} needs a method score(self, observation).")
+        if isinstance(target, type) and issubclass(target, Agent):
+            if _defined_by_user(target) & {"score", "_score", "_rank", "act"} == {"score"}:
+                raise RecgymError(f"{name} subclasses Agent, so name its method _score, not score.")
+            for method in sorted(target.__abstractmethods__):
+                raise RecgymError(f"the class {name} needs a method {method}.")
         return target
 
     def arguments(self, target: Any) -> dict[str, Any]:
@@ -91,13 +95,9 @@ class OwnSettings(AgentSettings):
         return given
 
 
-@contextmanager
-def _as_fault() -> Iterator[None]:
-    """As a validator reports one."""
-    try:
-        yield
-    except RecgymError as error:
-        raise ValueError(str(error).removesuffix(".")) from None
+def _defined_by_user(kind: type) -> set[str]:
+    theirs = (base for base in kind.__mro__ if not base.__module__.startswith("recgym."))
+    return {name for base in theirs for name in vars(base)}
 
 
 def _import(source: str, folder: Path) -> ModuleType:
@@ -133,7 +133,12 @@ def build_own(settings: OwnSettings, feed: Feed, seed: int) -> Agent:
 
         return ProductionAgent(settings, feed, seed)
     if issubclass(target, Agent):
-        checked = type(target.__name__, (_Checked, target), {})
+        defined, changes = _defined_by_user(target), dict[str, Any]()
+        if defined & {"learn", "pretrain"} and "learns" not in defined:
+            changes["learns"] = True
+        if "_propensities" not in defined:  # the user's code may draw at random
+            changes["_propensities"] = Wrapper._propensities
+        checked = type(target.__name__, (_Checked, target), changes)
         return checked(settings.arguments(target)["settings"], feed, seed)
     return OwnAgent(settings, feed, seed)
 
@@ -141,8 +146,10 @@ def build_own(settings: OwnSettings, feed: Feed, seed: int) -> Agent:
 def supply(agent: Agent, target: Callable[..., Any]) -> dict[str, Any]:
     """The recipe's arguments, and the agent's `rng` and `feed` if `target` asks for them."""
     asked = inspect.signature(target).parameters
-    supplied = {name: getattr(agent, name) for name in _SUPPLIED if name in asked}
-    return agent.settings.arguments(target) | supplied
+    # Only the part of a site's settings that is saved with an agent.
+    feed = Feed(**{name: getattr(agent.feed, name) for name in Feed.model_fields})
+    offered = dict(zip(_SUPPLIED, (agent.rng, feed), strict=True))
+    return agent.settings.arguments(target) | {key: offered[key] for key in offered if key in asked}
 
 
 def checked_scores(agent: Agent, returned: Any, is_real: np.ndarray) -> np.ndarray:
@@ -182,10 +189,27 @@ class _Checked(Agent):
         return checked_scores(self, super()._score(batch), batch["mask"] > 0)  # type: ignore[safe-super]
 
 
-class OwnAgent(Agent):
-    """Wraps an object that has `score`, and perhaps `learn` and `pretrain`."""
+class Wrapper(Agent):
+    """Around a user's code, which holds `rng` and may draw from it."""
 
     Settings = OwnSettings
+
+    @property
+    def rng(self) -> np.random.Generator:
+        return self._rng
+
+    @rng.setter
+    def rng(self, rng: np.random.Generator) -> None:
+        """In place, so that a new seed reaches that code."""
+        self._rng: np.random.Generator = getattr(self, "_rng", rng)
+        self._rng.bit_generator.state = rng.bit_generator.state
+
+    def _propensities(self, batch: Observation, slate: np.ndarray) -> None:
+        return None
+
+
+class OwnAgent(Wrapper):
+    """Wraps an object that has `score`, and perhaps `learn` and `pretrain`."""
 
     def __init__(self, settings: OwnSettings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
@@ -218,6 +242,3 @@ class OwnAgent(Agent):
 
     def _rank(self, batch: Observation, explore: bool) -> np.ndarray:
         return best_first(self._score(batch, explore), batch["mask"])
-
-    def _propensities(self, batch: Observation, slate: np.ndarray) -> None:
-        return None

@@ -13,6 +13,7 @@ from recgym.envs.feed import Feed
 
 # The readers whose returns are followed. On a large site the replay memory holds only a few hours.
 _PANEL = 2500
+_PANEL_REQUESTS = 200_000, 500_000  # the fewest hold five days; the most take 0.5 GB
 _ROUNDS = 3
 _CHUNK = 16_384  # requests
 
@@ -82,5 +83,6 @@ class PlusAgent(ChoiceAgent):
 
     def _forget_site(self) -> None:
         super()._forget_site()
-        self._panel = ReplayMemory(self.settings.memory, self.feed.slate_size)
+        capacity = int(np.clip(self.settings.memory, *_PANEL_REQUESTS))
+        self._panel = ReplayMemory(capacity, self.feed.slate_size)
         self._absorbed_until = -math.inf

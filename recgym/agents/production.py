@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recgym.agents.base import Agent, Observation
-from recgym.agents.own import OwnSettings, checked_scores, supply
+from recgym.agents.base import Observation
+from recgym.agents.own import OwnSettings, Wrapper, checked_scores, supply
 from recgym.envs import RecNewsLiveEnv
 from recgym.envs.feed import Feed
 from recgym.errors import RecgymError
@@ -19,10 +19,9 @@ _GROUPS = ("article", "pair")
 _FEATURES = [name for group in _GROUPS for name in COLUMNS[group]]
 
 
-class ProductionAgent(Agent):
+class ProductionAgent(Wrapper):
     """Calls the function with a table that has a row for each candidate of each request."""
 
-    Settings = OwnSettings
     _site: RecNewsLiveEnv | None = None
 
     def __init__(self, settings: OwnSettings, feed: Feed, seed: int) -> None:
@@ -62,12 +61,28 @@ class ProductionAgent(Agent):
         is_real, scores = batch["mask"] > 0, np.zeros(batch["mask"].shape)
         if is_real.any():
             table = self._describe(self._site, batch, is_real)
-            returned = self._function(table)
-            if isinstance(returned, pd.Series) and returned.index.is_unique:
-                # Sorting or grouping reorders a column, and its index tells by how much.
-                returned = returned.reindex(range(is_real.sum()))
-            scores[is_real] = checked_scores(self, returned, is_real[is_real])
+            returned = self._function(table.copy(deep=False))
+            values = checked_scores(self, returned, is_real[is_real])
+            if isinstance(returned, pd.Series):
+                values = values[self._order_of(returned.index, table)]
+            scores[is_real] = values
         return scores
+
+    def _order_of(self, index: pd.Index, table: pd.DataFrame) -> np.ndarray:
+        """Where each of the table's rows is in a Series with this index."""
+        rows = np.arange(len(table))
+        if index.equals(table.index):
+            return rows
+        labels, keys = index.to_flat_index().astype(object), ("item_id", "user_id", "topic")
+        if any(labels.equals(pd.Index(table[key], dtype=object)) for key in keys):
+            return rows  # it was looked up by that column
+        numbers = index.get_level_values(-1)  # sorting or grouping moves the rows' numbers along
+        if numbers.dtype.kind in "iu" and np.array_equal(np.sort(numbers), rows):
+            return np.argsort(numbers)
+        raise RecgymError(
+            f"Agent '{self.settings.name}' returned a bad action: the index of its Series does not "
+            "say which row each score is for. Keep the table's index, or return an array."
+        )
 
     def _describe(self, site: RecNewsLiveEnv, batch: Observation, is_real: np.ndarray) -> Any:
         rows, articles = np.nonzero(is_real)[0], batch["candidates"][is_real]
@@ -91,9 +106,6 @@ class ProductionAgent(Agent):
         """Missing for those that a timed event invented."""
         places = np.where(articles <= len(self._item_ids), articles - 1, -1)
         return self._item_ids.take(places, allow_fill=True)
-
-    def _propensities(self, batch: Observation, slate: np.ndarray) -> None:
-        return None
 
 
 def _typed(ids: np.ndarray) -> Any:

@@ -12,7 +12,7 @@ from scipy.special import expit
 from torch import nn
 
 from recgym import zoo
-from recgym.agents.base import AgentSettings, Observation
+from recgym.agents.base import AgentSettings, Observation, as_fault
 from recgym.agents.learning import ReplayAgent
 from recgym.agents.memory import ReplayMemory
 from recgym.agents.networks import GradientSettings
@@ -40,7 +40,7 @@ class ZooSettings(AgentSettings):
 
     @model_validator(mode="after")
     def _check_ranker(self) -> Self:
-        try:
+        with as_fault():
             entry = zoo.find(self.ranker)
             if not entry.runs_in_feed:
                 raise RecgymError(f"'{entry.name}' recommends tags, and runs only offline.")
@@ -49,8 +49,6 @@ class ZooSettings(AgentSettings):
                     f"'{entry.name}' needs another type: use 'extends: {entry.name}'."
                 )
             self.resolved()
-        except RecgymError as error:
-            raise ValueError(str(error).removesuffix(".")) from None
         return self
 
 
@@ -108,6 +106,7 @@ class RankingAgent(ReplayAgent):
     def attach(self, env: Any) -> None:
         super().attach(env)
         world, values = env.unwrapped.simulator, self.settings.values
+        self._topic_values = np.ones(NUM_TOPICS)
         for name, value in values.topics.items():
             if name not in world.topics:
                 raise RecgymError(

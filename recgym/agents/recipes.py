@@ -103,6 +103,8 @@ def load_agent(
             )
         settings = class_of(values["type"], where).Settings.parse(values, where)
         agent = _build(settings, Feed.parse(saved["feed"], where), seed)
+        if device and isinstance(agent, OwnAgent):
+            raise RecgymError("An own agent loads on the device that it was saved on: give none.")
         agent.catalogue, agent.any_world = Catalogue.restore(saved["catalogue"], weights), any_world
         agent.load_weights(weights)
     except (KeyError, AttributeError, RuntimeError) as error:

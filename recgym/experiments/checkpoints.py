@@ -8,6 +8,7 @@ from typing import Any
 from recgym import storage
 from recgym.agents.base import AgentSettings
 from recgym.errors import RecgymError
+from recgym.experiments.agent_files import fingerprint
 from recgym.experiments.keys import key_of, versions
 from recgym.experiments.protocol import Protocol
 from recgym.simulators import Simulator
@@ -23,6 +24,7 @@ def describe_run(
     site = protocol.model_dump(mode="json")
     return {
         "agent": settings.model_dump(mode="json"),
+        "version of the agent's files": fingerprint(settings),
         "world": key_of(world),
         **site.pop("env"),
         **site,

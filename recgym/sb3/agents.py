@@ -14,7 +14,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
 from recgym import zoo
-from recgym.agents.base import Agent, AgentSettings, Observation, feed_of
+from recgym.agents.base import Agent, AgentSettings, Observation, as_fault, feed_of
 from recgym.config import DAY, Period, format_duration
 from recgym.envs.feed import Feed
 from recgym.errors import RecgymError, suggest
@@ -34,6 +34,7 @@ OPTIONS: dict[str, dict[str, Any]] = {
 }
 """Chosen on seeds from 1000 up, in `demo`."""
 _NOT_OPTIONS = ("policy", "env", "policy_kwargs", "seed", "device", "verbose", "tensorboard_log")
+_COUNTS = ("n_steps", "n_epochs", "batch_size", "buffer_size", "train_freq")
 _STEPS_PER_READER, _MAX_DEFAULT_STEPS = 100, 1_000_000
 _STEPS_PER_ROUND = 8192
 
@@ -53,14 +54,17 @@ class SB3Settings(AgentSettings):
 
     @model_validator(mode="after")
     def _check_parts(self) -> Self:
-        try:
+        with as_fault():
             zoo.find_backbone(self.backbone).model.Settings.parse(self.model, "model")
-        except RecgymError as error:
-            raise ValueError(str(error).removesuffix(".")) from None
         names = inspect.signature(_ALGORITHMS[self.algorithm]).parameters
         choices = [name for name in names if name not in _NOT_OPTIONS and name[0] != "_"]
         for key in self.options.keys() - set(choices):
             raise ValueError(f"unknown key 'options.{key}'. {suggest(key, choices).rstrip('.')}")
+        for key, value in self.options.items():
+            if key in _COUNTS and not (isinstance(value, int) and value >= 1):
+                raise ValueError(f"options.{key} must be a whole number from 1, not {value}")
+            if value is None and names[key].default is not None:
+                raise ValueError(f"options.{key} needs a value")
         return self
 
 
@@ -135,14 +139,17 @@ class Rehearsal:
             rules=rules,
         )
         envs.action_space.seed(int(agent.rng.integers(2**31)))
-        with self._own_randomness():
-            self._model = _ALGORITHMS[settings.algorithm](
-                RankingQPolicy if is_dqn else RankingPolicy,
-                envs,
-                policy_kwargs={"backbone": settings.backbone, "model": settings.model},
-                device=agent.device,
-                **OPTIONS[settings.algorithm] | settings.options,
-            )
+        try:
+            with self._own_randomness():
+                self._model = _ALGORITHMS[settings.algorithm](
+                    RankingQPolicy if is_dqn else RankingPolicy,
+                    envs,
+                    policy_kwargs={"backbone": settings.backbone, "model": settings.model},
+                    device=agent.device,
+                    **OPTIONS[settings.algorithm] | settings.options,
+                )
+        except (AssertionError, TypeError, ValueError) as error:
+            raise RecgymError(f"Agent '{settings.name}' has bad options: {error}") from None
         self._model.policy.scorer.load_state_dict(agent.scorer.state_dict())
         self._model.set_logger(Logger(None, []))  # the default makes a folder
 
@@ -209,6 +216,11 @@ def as_agent(model: BaseAlgorithm, name: str | None = None) -> Agent:
     if not isinstance(policy, RankingPolicy | RankingQPolicy) or envs is None:
         raise RecgymError(
             "as_agent takes a model with RankingPolicy or RankingQPolicy, and with its environment."
+        )
+    if (normalizer := model.get_vec_normalize_env()) and normalizer.norm_obs:
+        raise RecgymError(
+            "An agent reads observations as they are, but VecNormalize changed this model's. "
+            "They are scaled already: train with norm_obs=False."
         )
     algorithm = next((key for key, kind in _ALGORITHMS.items() if isinstance(model, kind)), "ppo")
     about = {

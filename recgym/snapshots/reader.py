@@ -116,11 +116,15 @@ class Reader:
     def _fill_torch(self, node: dict[str, Any], built: Any) -> Any:
         import torch
 
+        from recgym.zoo.training import check_device
+
         if "torch_device" in node:
             return torch.device(node["torch_device"])
         if "torch_generator" in node:
             return (built or torch.Generator()).set_state(self.read(node["torch_generator"]))
-        values = torch.from_numpy(self._load(node["tensor"])).to(node["device"], copy=True)
+        values = torch.from_numpy(self._load(node["tensor"])).to(
+            check_device(node["device"]), copy=True
+        )
         if built is None:
             built = torch.nn.Parameter(values, False) if node["parameter"] else values
         elif (built.shape, built.dtype, built.device) != (

@@ -80,7 +80,10 @@ class Writer:
         if isinstance(value, random.Random):
             return {"random": self.write(value.getstate(), path)}
         if (is_series := _is_a(value, "pandas", "Series")) or _is_a(value, "pandas", "DataFrame"):
-            content = (value.to_frame("values") if is_series else value).to_parquet()
+            try:
+                content = (value.to_frame("values") if is_series else value).to_parquet()
+            except (TypeError, ValueError, NotImplementedError) as error:
+                raise RecgymError(f"{path} cannot be saved as Parquet: {error!s:.200}.") from None
             table = {"table": self._store(np.frombuffer(content, np.uint8), path)}
             return table | ({"series": self.write(value.name, path)} if is_series else {})
         if _is_a(value, "torch", "Generator"):
