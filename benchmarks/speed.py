@@ -1,7 +1,9 @@
 """Every interface's speed beside its peer's, with slates of 10 and 50 candidates.
 
     pip install -e ".[bench]"
-    python benchmarks/speed.py demo EBNERD_WORLD [--zoo DATA RECBOLE_PYTHON DEEPCTR_PYTHON]
+    python benchmarks/speed.py [--log EBNERD] [--zoo DATA RECBOLE_PYTHON DEEPCTR_PYTHON]
+
+With a log, the rows are also timed in a world fitted to the part of it before `--until`.
 
 Actions are sampled beforehand, resets are timed, and autoreset filler steps are not counted. The
 programs take turns, and each rate is the median of the rounds after the first, by the wall clock.
@@ -20,6 +22,7 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 import sardine
+import serving_latency
 from sardine.wrappers import IdealState, TopK
 from stable_baselines3 import PPO
 
@@ -152,29 +155,46 @@ def report_bandwidth(steps_per_second):
     )
 
 
-def main():
+def report_rates(simulator, only):
+    rows = rows_for(simulator)
+    names = {name for own in only or rows for name in (own, rows[own][1])}
+    rates = rates_of({name: rows[name][0] for name in rows if name in names})
+    for name, rate in rates.items():
+        print(f"{name:20} {rate:12,.0f} steps/s {rate / rates[rows[name][1]]:6.1f}x", flush=True)
+    if "gym.make_vec" in rates:
+        report_bandwidth(rates["gym.make_vec"])
+
+
+def report_command(label, *arguments):
+    print(f"{label}: {seconds_for('-m', 'recgym', *arguments, repeats=1):.1f} s", flush=True)
+
+
+def main(folder):
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("simulators", nargs="*", default=["demo"])
+    parser.add_argument("--log")
+    parser.add_argument("--until", default="2023-05-25 07:00")
     parser.add_argument("--only", nargs="+", help="names of rows; their peers run too")
     parser.add_argument("--zoo", nargs=3, metavar=("DATA", "RECBOLE_PYTHON", "DEEPCTR_PYTHON"))
-    arguments = parser.parse_args()
-    for simulator in arguments.simulators:
-        rows = rows_for(simulator)
-        names = {name for own in arguments.only or rows for name in (own, rows[own][1])}
-        rates = rates_of({name: rows[name][0] for name in rows if name in names})
-        print(f"\n{simulator}")
-        for name, rate in rates.items():
-            print(
-                f"{name:20} {rate:12,.0f} steps/s {rate / rates[rows[name][1]]:6.1f}x", flush=True
-            )
-        if "gym.make_vec" in rates:
-            report_bandwidth(rates["gym.make_vec"])
-    if not arguments.only:
+    given, world = parser.parse_args(), folder / "world"
+    print("In demo")
+    report_rates("demo", given.only)
+    if given.log:
+        print(f"\nIn {given.log}")
+        report_command("Reading", "inspect", given.log)
+        report_command("Fitting", "fit", given.log, "--until", given.until, "--out", world)
+        report_command("Validating", "validate", world, given.log, "--out", folder / "fidelity")
+        report_rates(str(world), given.only)
+    if not given.only:
+        print()
         report_start_up()
-    if arguments.zoo:
+        report_command("The quickstart", "run", "quickstart", "--out", folder / "out")
+        report_command("Its report, from stored runs", "run", "quickstart", "--out", folder / "out")
+        serving_latency.main()
+    if given.zoo:
         script = Path(__file__).with_name("zoo_speed.py")
-        subprocess.run([sys.executable, script, *arguments.zoo], check=True)
+        subprocess.run([sys.executable, script, *given.zoo], check=True)
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))

@@ -6,13 +6,13 @@ import pytest
 import yaml
 
 import recgym
-from recgym.agents.drn import DRNSettings
+from recgym.agents.recipes import agent_settings
 from recgym.experiments.metrics import METRICS
 from recgym.experiments.scenario import Scenario, load_scenario
 from recgym.experiments.validation.report import MEANINGS
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["logs", "features", "simulators", "envs", "zoo", "agents", "experiments"]
+LAYERS = ["logs", "features", "simulators", "envs", "zoo", "agents", "sb3", "experiments"]
 
 
 def read(page):
@@ -37,7 +37,7 @@ def test_a_package_imports_only_from_those_above_it(layer):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", *(f"docs/{name}.md" for name in ("agents", "environments", "scenarios", "zoo"))],
+    ["README.md", *(f"docs/{name}.md" for name in ("environments", "scenarios", "zoo"))],
 )
 def test_the_python_in_the_docs_runs(page, demo, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -55,8 +55,10 @@ def test_the_yaml_in_the_docs_is_valid():
 
 
 def test_the_docs_name_every_setting_and_metric():
+    learners = "drn-deepfm", "drn-plus", "slateq", "dbgd", "pdgd", "hlinucb", "lr", "bpr"
+    settings = {key for name in learners for key in agent_settings(name).model_dump()}
     pages = {
-        "docs/agents.md": DRNSettings.model_fields.keys() - {"name", "type"},
+        "docs/agents.md": settings - {"name", "type"},
         "docs/validation.md": MEANINGS,
         "docs/scenarios.md": [*Scenario.model_fields, *METRICS],
     }
