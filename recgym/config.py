@@ -96,7 +96,7 @@ class Config(BaseModel):
     @classmethod
     def _explain(cls, fault: Mapping[str, Any]) -> str:
         path = fault["loc"]
-        key = ".".join(map(str, path))
+        key = ".".join(str(part) for part in path if part != "[key]")  # pydantic's mark for a key
         if fault["type"] == "extra_forbidden":
             return f"unknown key '{key}'. {suggest(path[-1], cls._keys_under(path[:-1]))}"
         if fault["type"] == "missing":
