@@ -105,7 +105,8 @@ class Config(BaseModel):
             reason = str(fault["ctx"]["error"])
         else:
             reason = f"{fault['msg'].replace('Input', 'it', 1)}, not {fault['input']!r:.60}"
-        return f"bad value for '{key}': {reason}." if key else f"{reason}."
+        reason += "" if reason.endswith((".", "?")) else "."
+        return f"bad value for '{key}': {reason}" if key else reason
 
     @classmethod
     def _keys_under(cls, path: tuple[str, ...]) -> list[str]:

@@ -42,7 +42,7 @@ def as_fault() -> Iterator[None]:
     try:
         yield
     except RecgymError as error:
-        raise ValueError(str(error).removesuffix(".")) from None
+        raise ValueError(str(error)) from None
 
 
 class Agent(ABC):

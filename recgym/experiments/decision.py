@@ -22,13 +22,13 @@ _TOLERANCE = "2%"  # of a guardrail that is only named
 
 def _check_metric(name: str) -> str:
     if name.strip().lower() not in _NAMES:
-        raise ValueError(f"there is no metric '{name}'. {suggest(name.lower(), _NAMES)[:-1]}")
+        raise ValueError(f"there is no metric '{name}'. {suggest(name.lower(), _NAMES)}")
     return name.strip().lower()
 
 
 def _check_assumption(name: str) -> str:
     if name not in PLAUSIBLE:
-        raise ValueError(f"'{name}' cannot be varied. {suggest(name, PLAUSIBLE)[:-1]}")
+        raise ValueError(f"'{name}' cannot be varied. {suggest(name, PLAUSIBLE)}")
     return name
 
 

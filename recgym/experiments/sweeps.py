@@ -23,7 +23,7 @@ def check_sweep(sweep: Sweep) -> Sweep:
         root, dot, rest = path.partition(".")
         root = plain_name(root)
         if root not in _ROOTS:
-            raise ValueError(f"unknown key '{root}' in '{path}'. {suggest(root, _ROOTS)[:-1]}")
+            raise ValueError(f"unknown key '{root}' in '{path}'. {suggest(root, _ROOTS)}")
         if root in ("agents", "simulator") and not rest:
             raise ValueError(f"to try several, list them under '{root}' itself")
         if not values or len(set(map(_spell, values))) < len(values):

@@ -130,7 +130,7 @@ class Parameters(Config):
         for name in weights:
             if name not in LOGGED_POLICY_COLUMNS:
                 advice = suggest(name, LOGGED_POLICY_COLUMNS)
-                raise ValueError(f"there is no feature '{name}'. {advice[:-1]}")
+                raise ValueError(f"there is no feature '{name}'. {advice}")
         return weights
 
     @property
