@@ -134,7 +134,13 @@ class DRNAgent(QAgent):
         return future * torch.as_tensor(returned[:, None], device=self.device)
 
     def _build(self) -> QNetwork:
-        return QNetwork(self._new_backbone())
+        backbone = self._new_backbone()
+        # At full size, the products of the feature maps now and then make a start that is never
+        # unlearned, and which costs several percent of the clicks.
+        for name, weight in backbone.named_parameters():
+            if ".maps." in name:
+                weight.data /= 2
+        return QNetwork(backbone)
 
     def _rank(self, batch: Observation, explore: bool) -> np.ndarray:
         order, epsilon = super()._rank(batch, explore), explore * self.settings.epsilon
