@@ -7,8 +7,9 @@ LOCK := requirements-dev.lock
 quickstart: install
 	$(BIN)/recgym run quickstart --out out
 
+# Two processes with a thread each: more would only wait for each other on two cores.
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
