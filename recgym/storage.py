@@ -17,7 +17,12 @@ import safetensors.numpy
 
 from recgym.errors import RecgymError
 
-FORMAT_VERSION = 1
+FORMATS = {"simulator": 2}
+"""The version in which each kind of file is written, where that is past the first."""
+
+
+def format_of(kind: str) -> int:
+    return FORMATS.get(kind, 1)
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -65,7 +70,7 @@ def save(folder: Path, kind: str, settings: dict[str, Any], arrays: dict[str, np
         {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     )
     checksum = hashlib.sha256(content).hexdigest()
-    manifest = {"recgym": kind, "format": FORMAT_VERSION, "sha256": checksum, **settings}
+    manifest = {"recgym": kind, "format": format_of(kind), "sha256": checksum, **settings}
     text = json.dumps(manifest | {"manifest_sha256": _checksum_of(manifest)}, indent=1)
     write_atomically(_arrays_path(folder, kind, checksum), content)
     try:
@@ -121,7 +126,7 @@ def _read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     try:
         manifest = json.loads(path.read_bytes())
         is_ours = manifest["recgym"] == kind and manifest["sha256"].isalnum()
-        is_newer = manifest["format"] > FORMAT_VERSION
+        is_newer = manifest["format"] > format_of(kind)
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         is_ours = is_newer = False
     if not is_ours:

@@ -12,8 +12,8 @@ from recgym.agents.choice import Worth, slate_scores
 from recgym.agents.long_run import MARKS, LongRun
 from recgym.agents.memory import ReplayMemory, Requests
 from recgym.agents.online import pairwise_slopes
-from recgym.agents.orders import draw_chances
 from recgym.features.columns import COLUMNS, allocate
+from recgym.simulators.plackett_luce import draw_chances
 
 LEARNERS = "drn-deepfm", "ddqn-u-eg", "drn-plus", "slateq", "mgd", "pdgd", "linucb", "hlinucb"
 

@@ -117,7 +117,7 @@ def test_damaged_and_newer_worlds_are_refused(tmp_path, small):
     arrays = next((tmp_path / "cut").glob("*.safetensors"))
     arrays.write_bytes(arrays.read_bytes()[:-1])
     manifest = tmp_path / "newer" / "simulator.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 2}))
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"format": 3}))
     stray = replace(small.timeline, article=small.timeline.article + 10_000)
     replace(small, timeline=stray).save(tmp_path / "stray")
     messages = {"cut": "truncated", "newer": "upgrade", "stray": "damaged", "none": "Unknown simul"}

@@ -6,10 +6,10 @@ import gymnasium as gym
 import numpy as np
 
 from recgym.agents.base import Agent, Observation
-from recgym.agents.orders import draw_chances, softmax_weights
 from recgym.errors import RecgymError
 from recgym.features.columns import COLUMNS
-from recgym.simulators.traffic import score_like_the_log
+from recgym.simulators.incumbent import score_batch
+from recgym.simulators.plackett_luce import draw_chances, softmax_weights
 
 _CLICKS_1H = COLUMNS["article"].index("clicks_1h")
 
@@ -30,11 +30,18 @@ class TrendingAgent(Agent):
 
 
 class LoggedAgent(Agent):
-    """The world's clone of the policy that produced its log."""
+    """The world's clone of the policy that produced its log.
+
+    What it knows beyond the observation, it has only of its environment's waiting requests.
+    """
+
+    _env: Any = None
+    _preferences = np.zeros((0, 0))  # its latest scores, before their noise
 
     def attach(self, env: Any) -> None:
         super().attach(env)
-        self._weights = env.unwrapped.simulator.parameters.to_laws()["logged_policy"][0]
+        self._env = env.unwrapped
+        self._weights = self._env.simulator.parameters.to_laws()["logged_policy"][0]
 
     def weights(self) -> dict[str, np.ndarray]:
         return {"logged_policy": self._weights}
@@ -46,13 +53,17 @@ class LoggedAgent(Agent):
         article, pair = (
             np.ascontiguousarray(batch[key], np.float32) for key in ("article", "pair")
         )
-        scores = np.empty(batch["mask"].shape)
-        score_like_the_log(self._weights, article, pair, int(self.rng.integers(2**62)), scores)
+        scores, key = np.zeros(batch["mask"].shape), int(self.rng.integers(2**62))
+        knows_more = hasattr(self._env, "private_scores")
+        self._preferences = (
+            self._env.private_scores(batch["candidates"]) if knows_more else scores.copy()
+        )
+        score_batch(self._weights, article, pair, key, self._preferences, scores)
         return scores
 
     def _propensities(self, batch: Observation, slate: np.ndarray) -> np.ndarray:
-        scores = np.concatenate([batch["article"], batch["pair"]], axis=2) @ self._weights
-        return draw_chances(softmax_weights(scores, batch["mask"]), slate)
+        mask = batch["mask"][: len(self._preferences)]
+        return draw_chances(softmax_weights(self._preferences[: len(mask)], mask), slate)
 
 
 class OracleAgent(Agent):

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from recgym.agents.orders import draw_chances
 from recgym.compiled import kernel
 from recgym.simulators.news import MAX_CANDIDATES
+from recgym.simulators.plackett_luce import draw_chances
 
 Method = Literal["probabilistic", "team-draft"]
 TAU = 3

@@ -14,10 +14,11 @@ from pydantic import Field
 from recgym.agents.base import Info, Observation
 from recgym.agents.choice import ChoiceAgent, ChoiceSettings
 from recgym.agents.duels import DuelSettings
-from recgym.agents.orders import best_first, draw_chances, softmax_weights
+from recgym.agents.orders import best_first
 from recgym.agents.schedule import Interval, every
 from recgym.compiled import kernel
 from recgym.envs.feed import Feed
+from recgym.simulators.plackett_luce import draw_chances, softmax_weights
 from recgym.threads import one_torch_thread
 
 

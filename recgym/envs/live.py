@@ -196,6 +196,12 @@ class RecNewsLiveEnv(gym.Env):
         )
         return "\n".join(feeds) or NOTHING_SERVED
 
+    def private_scores(self, candidates: np.ndarray) -> np.ndarray:
+        """What the logged policy alone knows of the present `candidates` (requests, candidates)."""
+        if not self._is_running:
+            return np.zeros(candidates.shape)
+        return self._site.private_scores(candidates)
+
     def true_utilities(self) -> np.ndarray:
         """The hidden utility of each candidate, -inf if masked. Only an oracle may read it."""
         return self._site.true_utilities()

@@ -164,6 +164,10 @@ class RecNewsEnv(gym.Env):
         _, articles, clicked, _ = self._slates
         return render_feed(self.simulator, "The reader", time, articles[0], clicked[0])
 
+    def private_scores(self, candidates: np.ndarray) -> np.ndarray:
+        """What the logged policy alone knows of the present `candidates` (requests, candidates)."""
+        return self._episodes.private_scores(candidates)
+
     def true_utilities(self) -> np.ndarray:
         """The hidden utility of each candidate, -inf if masked. Only an oracle may read it."""
         return self._episodes.true_utilities()[0]

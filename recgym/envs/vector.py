@@ -134,6 +134,10 @@ class RecNewsVectorEnv(VectorEnv):
             for row, steps in enumerate(self._episodes.state["steps"])
         )
 
+    def private_scores(self, candidates: np.ndarray) -> np.ndarray:
+        """What the logged policy alone knows of the present `candidates` (requests, candidates)."""
+        return self._episodes.private_scores(candidates)
+
     def true_utilities(self) -> np.ndarray:
         """The hidden utility of each candidate, -inf if masked. Only an oracle may read it."""
         return self._episodes.true_utilities()

@@ -35,7 +35,7 @@ def write_output(folder: Path, study: Study, verdict: Verdict | None, store: Sto
     )
     record = {
         "recgym": "results",
-        "format": storage.FORMAT_VERSION,
+        "format": storage.format_of("results"),
         "versions": versions(),
         "scenario": study.plan.resolve(),
         "verdict": verdict and verdict.summary(),

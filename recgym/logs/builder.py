@@ -23,6 +23,7 @@ from recgym.logs.vocabulary import Vocabulary
 from recgym.yaml_files import plain_name
 
 _GAP = -1  # an empty cell, in a column of integers
+_NAMED = (*IDS, "agent")  # columns whose cells are names
 
 
 class LogBuilder:
@@ -33,7 +34,7 @@ class LogBuilder:
         self.reads: pd.DataFrame | None = None
         self.mapped: set[str] = set()
         """The names in `options.columns` that a table of articles or clicks has supplied."""
-        self._vocabularies = {name: Vocabulary() for name in IDS}
+        self._vocabularies = {name: Vocabulary() for name in _NAMED}
         self.candidates = Candidates(self._vocabularies["request_id"], self.catalogue)
         self._columns = (*IMPRESSION_COLUMNS, *options.scores)
         self._impressions: list[Columns] = []
@@ -91,7 +92,7 @@ class LogBuilder:
         if "request_id" in rows:
             requests.align_times(rows, self._vocabularies["request_id"].words, self.ledger)
         ids, places = {}, {}
-        for key in (key for key in IDS if key in rows):
+        for key in (key for key in _NAMED if key in rows):
             ids[key], places[key] = self._vocabularies.pop(key).sort(rows[key])
             rows[key] = places[key][rows[key]]
         candidates = self.candidates.build(ids.get("request_id"), places.get("request_id"))
@@ -149,7 +150,7 @@ class LogBuilder:
 
     def _parse_column(self, cells: pd.Series) -> np.ndarray:
         name, options = cells.name, self.options
-        if name in IDS:
+        if name in _NAMED:
             return self._vocabularies[name].encode(cells)
         if name == "time":
             return values.parse_times(cells, options.timezone, options.time_format).to_numpy()

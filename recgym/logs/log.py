@@ -12,7 +12,7 @@ from recgym.logs.values import parse_moment
 IDS = ("request_id", "user_id", "item_id")
 REQUIRED = ("user_id", "item_id", "time")
 MEASURES = ("read_time", "rating")  # of a click
-IMPRESSION_COLUMNS = (*IDS, "time", "clicked", "position", "propensity", *MEASURES)
+IMPRESSION_COLUMNS = (*IDS, "time", "clicked", "position", "propensity", "agent", *MEASURES)
 ATTRIBUTES = ("topic", "published", "title")
 SCHEMA = (*IMPRESSION_COLUMNS, *ATTRIBUTES, "event")
 ANONYMOUS = "anonymous-"
@@ -26,7 +26,8 @@ class Log:
     impressions: pd.DataFrame
     """One row per article shown, in time order: `request_id`, `user_id`, `item_id`, `time`,
     `clicked`, and where the log has them `position` (from 1), `propensity` (the chance that the
-    logging policy showed this article at this position, given those above it), `read_time`
+    logging policy showed this article at this position, given those above it), `agent` (the
+    name of the policy that served the request), `read_time`
     (seconds; NaN where not clicked or not known), `rating` and any scores that were asked for.
     Ids are integers or categorical text."""
     articles: pd.DataFrame

@@ -1,6 +1,5 @@
 """The rest of the site: readers served by the logged policy, whose traffic feeds the counters."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,12 +7,12 @@ import numpy as np
 
 from recgym.compiled import kernel
 from recgym.features.articles import TALLY, TICK, Counters, new_counters
-from recgym.features.columns import ARTICLE_WIDTH, PAIR_WIDTH, Observations, allocate
-from recgym.simulators import engine
+from recgym.features.columns import Observations, allocate
+from recgym.simulators import engine, incumbent
 from recgym.simulators.engine import Crowd, Slates
 from recgym.simulators.news import News, Timeline, make_lottery, refresh_stories
 from recgym.simulators.parameters import REFERENCE_CANDIDATES
-from recgym.simulators.randomness import derive, uniform
+from recgym.simulators.randomness import derive
 
 _BACKGROUND_KEY = -1  # no seed folds to the same readers
 _POLICY_NOISE = -100
@@ -55,26 +54,6 @@ def simulate_background(
 
 
 @kernel
-def logged_preference(weights: np.ndarray, article: np.ndarray, pair: np.ndarray) -> float:
-    score = np.float32(0)
-    for column in range(ARTICLE_WIDTH):
-        score += weights[column] * article[column]
-    for column in range(PAIR_WIDTH):
-        score += weights[ARTICLE_WIDTH + column] * pair[column]
-    return score  # type: ignore[return-value]
-
-
-@kernel
-def logged_scores(
-    weights: np.ndarray, article: np.ndarray, pair: np.ndarray, key: int, out: np.ndarray
-) -> None:
-    """The logged policy's score for each candidate. Ranking by it is a Plackett-Luce draw."""
-    for place in range(len(out)):
-        score = logged_preference(weights, article[place], pair[place])
-        out[place] = score - math.log(-math.log(uniform(key, place)))
-
-
-@kernel
 def _serve_all(
     crowd: Crowd,
     news: News,
@@ -95,8 +74,12 @@ def _serve_all(
             mind = crowd.minds[reader]
             while mind.time < (tick + 1) * TICK:
                 engine.present(crowd, news, reader, observed, row)
-                key = derive(mind.request_key, _POLICY_NOISE)
-                logged_scores(weights, observed.article[row], observed.pair[row], key, scores)
+                incumbent.fill_private_scores(crowd, news, reader, row, scratch, scores)
+                offered = scores[: mind.candidates]
+                incumbent.add_public_scores(
+                    weights, observed.article[row], observed.pair[row], offered
+                )
+                incumbent.add_noise(derive(mind.request_key, _POLICY_NOISE), offered)
                 engine.choose_slate(scores, True, mind.candidates, scratch, slates.places[row])
                 engine.respond(crowd, news, reader, slates, row, scratch)
                 engine.count_slate(tally, crowd.drawn[row], slates, row)

@@ -22,7 +22,7 @@ from recgym.features.readers import (
 from recgym.simulators.choice import draw_clicks, draw_read_time, utility, weight
 from recgym.simulators.news import MAX_CANDIDATES, News, draw_candidates
 from recgym.simulators.parameters import MAX_SLATE_SIZE
-from recgym.simulators.randomness import below, derive
+from recgym.simulators.randomness import below, derive, normal
 from recgym.simulators.taste import taste_at
 from recgym.simulators.visits import next_request, next_visit
 
@@ -37,6 +37,8 @@ MEMBER = np.dtype(
         ("appetite", "f4"),  # utility for any article
         ("taste", "f4", NUM_TOPICS),  # utility for each topic, less the population's mean
         ("affinity", "f4", MAX_TRAITS),  # utility per unit of each trait
+        ("taste_error", "f4", NUM_TOPICS),  # posterior standard deviations; appetite's is first
+        ("targeting", "f4", NUM_TOPICS),  # the logged policy's private score for each topic
         ("clicks", "f4"),  # this and the rest are the site's record from before a run
         ("shown", "f4"),
         ("topic_clicks", "f4", NUM_TOPICS),
@@ -70,7 +72,8 @@ SCRATCH = np.dtype(
         ("pair", "f4", PAIR_WIDTH),
     ]
 )
-_READING, _CANDIDATES, _CLICKS, _LEAVING, _RETURNING, _POPULATION = range(-6, 0)  # random streams
+# Random streams.
+_PAIRS, _READING, _CANDIDATES, _CLICKS, _LEAVING, _RETURNING, _POPULATION = range(-7, 0)
 _TAKEN = np.iinfo(np.int64).min
 
 
@@ -254,6 +257,12 @@ def set_mood(crowd: Crowd, reader: int, scratch: np.record) -> None:
 
 
 @kernel
+def pair_affinity(mind: np.record, article: int) -> float:
+    """A standard normal that lasts for this reader and this article."""
+    return normal(derive(mind.key, _PAIRS), article)
+
+
+@kernel
 def story_utility(crowd: Crowd, news: News, reader: int, row: int, scratch: np.record) -> float:
     story, backstory = news.stories[np.uint32(row)], news.backstories[np.uint32(row)]
     observe_pair(crowd.profiles[reader], scratch.visit, story.article, story.topic, scratch.pair)
@@ -264,6 +273,8 @@ def story_utility(crowd: Crowd, news: News, reader: int, row: int, scratch: np.r
     for trait in range(news.traits.shape[1]):
         taste += affinity[trait] * news.traits[np.uint32(backstory.version), trait]
     laws = crowd.laws[0]
+    if laws.pair_spread:
+        taste += np.float32(laws.pair_spread * pair_affinity(crowd.minds[reader], story.article))
     return utility(laws, story.appeal, backstory.late_appeal, scratch.depth, taste, scratch.pair)
 
 

@@ -12,6 +12,7 @@ from recgym.features.readers import PROFILE, activeness_at, activeness_on_return
 from recgym.simulators import engine
 from recgym.simulators.editor import Editor
 from recgym.simulators.engine import Crowd, Slates
+from recgym.simulators.incumbent import private_scores
 from recgym.simulators.news import News
 from recgym.simulators.randomness import below, derive, seed_key, uniform
 from recgym.simulators.rules import Rules
@@ -119,6 +120,9 @@ class Episodes:
         utilities = np.full((size, places - 1), -np.inf)
         engine.true_utilities(self.crowd, self.news, np.arange(size), utilities)
         return utilities
+
+    def private_scores(self, candidates: np.ndarray) -> np.ndarray:
+        return private_scores(self.crowd, self.news, np.arange(len(self.state)), candidates)
 
 
 @kernel

@@ -25,10 +25,12 @@ STORY = np.dtype(
     ]
 )
 """One live article in one tick: 64 bytes, so that reading a candidate costs one cache line."""
-BACKSTORY = np.dtype([("late_appeal", "f4"), ("bounce", "f4"), ("version", "i4")])
-"""The rest of a story, which matters only once it is shown."""
+BACKSTORY = np.dtype(
+    [("late_appeal", "f4"), ("bounce", "f4"), ("version", "i4"), ("opinion", "f4")]
+)
+"""The rest of a story, which matters only once it is shown, or to the logged policy."""
 
-ROW_COLUMNS = ("article", "appeal", "late_appeal", "exposure", "version")
+ROW_COLUMNS = ("article", "appeal", "appeal_error", "late_appeal", "exposure", "opinion", "version")
 ARTICLE_COLUMNS = ("born", "topic", "topic_from", "bounce")
 
 
@@ -40,8 +42,10 @@ class Timeline:
     offsets: np.ndarray  # (ticks + 1,)
     article: np.ndarray  # (rows,)
     appeal: np.ndarray  # (rows,)
+    appeal_error: np.ndarray  # (rows,) its posterior standard deviation; 0 once it is drawn
     late_appeal: np.ndarray  # (rows,) further appeal per unit of the feature `visit_clicks`
     exposure: np.ndarray  # (rows,) positive, and comparable only within a tick
+    opinion: np.ndarray  # (rows,) the logged policy's private score
     version: np.ndarray  # (rows,) of the article's traits
     born: np.ndarray  # (articles,) seconds; article 0 is padding
     topic: np.ndarray  # (articles,)
@@ -55,7 +59,9 @@ class Timeline:
         rows, articles = len(columns["article"]), len(columns["born"])
         blanks: dict[str, np.ndarray] = {
             "appeal": np.zeros(rows, np.float32),
+            "appeal_error": np.zeros(rows, np.float32),
             "late_appeal": np.zeros(rows, np.float32),
+            "opinion": np.zeros(rows, np.float32),
             "version": np.zeros(rows, np.int32),
             "topic_from": np.zeros(articles),
             "bounce": np.zeros(articles, np.float32),
@@ -101,7 +107,7 @@ class Timeline:
         stories["appeal"] = self.appeal
         backstories = np.empty(len(stories), BACKSTORY)
         backstories["late_appeal"], backstories["version"] = self.late_appeal, self.version
-        backstories["bounce"] = self.bounce[self.article]
+        backstories["bounce"], backstories["opinion"] = self.bounce[self.article], self.opinion
         lottery = make_lottery(self, num_candidates)
         return News(self.first_tick, self.offsets, stories, lottery, backstories, self.traits)
 

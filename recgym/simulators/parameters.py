@@ -71,6 +71,12 @@ class Parameters(Config):
     taste_spread: float = _about(
         0.0, "Standard deviation between readers of their utility for a topic.", ge=0, le=3
     )
+    pair_spread: float = _about(
+        0.0,
+        "Standard deviation of a reader's lasting utility for one article, beyond its topic.",
+        ge=0,
+        le=3,
+    )
     taste_turnover: float = _about(
         120.0, "Days in which a reader's taste in topics drifts into an unrelated one.", ge=1
     )
@@ -114,6 +120,13 @@ class Parameters(Config):
     logged_policy: dict[str, Utility] = _about(
         {}, "The logged policy's weight on each feature; it ranks by their sum plus Gumbel noise."
     )
+    logged_pair_weight: float = _about(
+        0.0,
+        "Its weight on the standard score behind pair_spread, which it alone sees.",
+        ge=0,
+        le=20,
+    )
+    logged_insight: Utility = _about(0.0, "Its weight on the true utility, which it alone sees.")
     logged_slate_size: int = _about(
         REFERENCE_SLATE_SIZE,
         "Articles that the logged policy shows at a time.",
@@ -162,6 +175,7 @@ TABLES = {
     "appeal": "Each article's utility over time.",
     "life_cycles": "When each article is live. Later days draw their news from the same lives.",
     "candidates": "Each live article's chance of being a candidate, whatever the agent does.",
+    "logged_opinions": "The logged policy's private view of articles, and of readers' topics.",
     "topics": "Each article's topic.",
     "bounces": "Each article's chance that a click on it is a read of 10 seconds or less.",
     "taste": "Each reader's liking for topics and for kinds of article.",
@@ -181,10 +195,13 @@ LAWS = np.dtype(
         *((name, "f8") for name in AVERSIONS),
         ("appetite_spread", "f8"),
         ("taste_spread", "f8"),
+        ("pair_spread", "f8"),
         ("taste_turnover", "f8"),
         ("read_time", "f8"),
         ("read_time_spread", "f8"),
         ("return_shape", "f8", len(ABSENCE_HOURS)),
+        ("logged_pair_weight", "f8"),
+        ("logged_insight", "f8"),
         ("logged_slate_size", "i8"),
         ("today", "f8"),  # when the population's tastes are their own; the world sets it
         ("position_weights", "f8", MAX_SLATE_SIZE + 1),

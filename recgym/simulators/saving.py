@@ -19,6 +19,7 @@ from recgym.simulators.appeal import AppealNetwork
 from recgym.simulators.engine import MAX_TRAITS, MEMBER
 from recgym.simulators.news import ARTICLE_COLUMNS, MAX_LIVE_ARTICLES, ROW_COLUMNS, Timeline
 from recgym.simulators.parameters import Parameters
+from recgym.simulators.posterior import Posterior
 from recgym.simulators.traits import NUM_AFFINITIES, TraitModel
 from recgym.simulators.world import Simulator
 
@@ -88,6 +89,7 @@ def save_simulator(world: Simulator, folder: Path) -> None:
         "notes": world.notes,
         "findings": world.findings,
         "errors": world.errors,
+        "posterior": world.posterior.model_dump(),
         "habits_from_reads": world.habits_from_reads,
         "today": world.today,
         "timezone": world.timezone,
@@ -125,6 +127,8 @@ def _assemble(settings: dict[str, Any], arrays: dict[str, np.ndarray], where: st
         if name in _ID_FIELDS:
             value = np.array(json.loads(value.tobytes()), object)
         sections.setdefault(section, {})[name] = value.copy() if key in arrays else value
+    if "posterior" not in settings:
+        _migrate_format_1(sections)
     columns = sections.pop("population")
     population = np.zeros(len(columns["return_rate"]), MEMBER)
     for name in MEMBER.names or ():
@@ -141,10 +145,20 @@ def _assemble(settings: dict[str, Any], arrays: dict[str, np.ndarray], where: st
         timezone=str(settings["timezone"]),
         notes=tuple(settings["notes"]),
         habits_from_reads=bool(settings["habits_from_reads"]),
+        posterior=Posterior.parse(settings.get("posterior", {}), where),
         findings=list(settings["findings"]),
         errors={name: float(error) for name, error in settings.get("errors", {}).items()},
         **{section: _PARTS[section](**sections[section]) for section in sections},
     )
+
+
+def _migrate_format_1(sections: dict[str, dict[str, Any]]) -> None:
+    """It holds one draw and no errors, and its logged policy knows nothing in private."""
+    timeline, population = sections["timeline"], sections["population"]
+    for name in ("appeal_error", "opinion"):
+        timeline[name] = np.zeros_like(timeline["appeal"])
+    for name in ("taste_error", "targeting"):
+        population[name] = np.zeros_like(population["taste"])
 
 
 def _is_sound(world: Simulator) -> bool:
@@ -160,6 +174,7 @@ def _is_sound(world: Simulator) -> bool:
         and timeline.traits.shape[1] <= MAX_TRAITS
         and np.isfinite(timeline.exposure.max())
         and timeline.exposure.min() > 0
+        and world.posterior.standard_errors.keys() <= set(Parameters.model_fields)
         and all(np.isfinite(column).all() for column in numbers)
         and population["return_rate"].min() > 0
         and population["away"].min() >= 0

@@ -16,6 +16,7 @@ from recgym.features.readers import activeness_at
 from recgym.simulators import engine
 from recgym.simulators.editor import Editor, Rulebook
 from recgym.simulators.engine import Crowd, Slates
+from recgym.simulators.incumbent import private_scores
 from recgym.simulators.news import News, refresh_stories
 from recgym.simulators.randomness import seed_key
 from recgym.simulators.timed_events import TimedEvent, draw_waves, redraw_tastes
@@ -105,6 +106,9 @@ class Site:
         utilities = np.full((batch_size, places - 1), -np.inf)
         engine.true_utilities(self.crowd, self._news, self.waiting, utilities)
         return utilities
+
+    def private_scores(self, candidates: np.ndarray) -> np.ndarray:
+        return private_scores(self.crowd, self._news, self.waiting, candidates)
 
     def activeness(self) -> np.ndarray:
         """Every reader's activeness score now, given that they have not been back yet."""

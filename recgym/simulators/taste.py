@@ -5,7 +5,7 @@ log-normal between readers, with a mean of 1.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,21 +19,27 @@ OBSERVED, EXPECTED = range(2)
 
 
 @kernel
-def taste_at(
-    laws: np.record, population: np.ndarray, member: int, time: float, out: np.ndarray
-) -> None:
-    """A member's utility for each topic, appetite included.
+def drift(laws: np.record, members: int, member: int, time: float) -> tuple[int, int, Any, Any]:
+    """The two members whose tastes in topics are mixed in this one's, and the weight of each.
 
     Over each turnover the taste turns into another member's. That keeps the population's spread,
     needs no state, and is the same whatever the agent does.
     """
     turns = (time - laws.today) / (laws.taste_turnover * DAY)
-    turn, stride = math.floor(turns), int(0.618 * len(population))
-    earlier = population[(member + turn * stride) % len(population)].taste
-    later = population[(member + (turn + 1) * stride) % len(population)].taste
+    turn, stride = math.floor(turns), int(0.618 * members)
     share = turns - turn
     length = math.sqrt(share**2 + (1 - share) ** 2)
-    kept, gained = np.float32((1 - share) / length), np.float32(share / length)
+    earlier, later = (member + turn * stride) % members, (member + (turn + 1) * stride) % members
+    return earlier, later, np.float32((1 - share) / length), np.float32(share / length)
+
+
+@kernel
+def taste_at(
+    laws: np.record, population: np.ndarray, member: int, time: float, out: np.ndarray
+) -> None:
+    """A member's utility for each topic, appetite included."""
+    first, second, kept, gained = drift(laws, len(population), member, time)
+    earlier, later = population[first].taste, population[second].taste
     appetite = population[member].appetite
     level = np.float32(appetite - laws.taste_spread**2 / 2)
     for topic in range(NUM_TOPICS):

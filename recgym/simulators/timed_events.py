@@ -179,7 +179,9 @@ def _add_burst(
     rows = {
         "article": articles,
         "appeal": (average(others.appeal) + burst.lure * fading)[:, None],
+        "appeal_error": 0,
         "late_appeal": average(others.late_appeal)[:, None],
+        "opinion": average(others.opinion)[:, None],
         "exposure": (np.maximum.reduceat(others.exposure, starts) * fading)[:, None],
         "version": len(timeline.traits),
     }

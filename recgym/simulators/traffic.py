@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from recgym.compiled import kernel
-from recgym.features.columns import Observations, allocate
+from recgym.features.columns import allocate
 from recgym.features.events import Events, offsets_of, to_datetimes
 from recgym.simulators import engine
-from recgym.simulators.background import logged_preference, logged_scores
+from recgym.simulators.incumbent import score_batch
 from recgym.simulators.parameters import REFERENCE_CANDIDATES
+from recgym.simulators.plackett_luce import draw_chances, softmax_weights
 from recgym.simulators.randomness import derive, seed_key
 from recgym.simulators.site import Site
 
@@ -29,36 +28,6 @@ class Traffic(NamedTuple):
     propensity: np.ndarray  # (impressions,) of that article at that position, given those above
 
 
-@kernel
-def score_like_the_log(
-    weights: np.ndarray, article: np.ndarray, pair: np.ndarray, key: int, out: np.ndarray
-) -> None:
-    for row in range(len(out)):
-        logged_scores(weights, article[row], pair[row], derive(key, row), out[row])
-
-
-@kernel
-def _fill_propensities(
-    weights: np.ndarray,
-    observed: Observations,
-    places: np.ndarray,
-    odds: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for row in range(len(out)):
-        for place in range(len(odds)):
-            score = logged_preference(
-                weights, observed.article[row, place], observed.pair[row, place]
-            )
-            odds[place] = observed.mask[row, place] * math.exp(np.float64(score))
-        for position, chosen in enumerate(places[row]):
-            if chosen >= 0:
-                total = 0.0
-                for own in odds:
-                    total += own
-                out[row, position], odds[chosen] = odds[chosen] / total, 0
-
-
 def record_traffic(world: Simulator, readers: int, start: float, end: float, seed: int) -> Traffic:
     site = Site(
         world,
@@ -70,7 +39,7 @@ def record_traffic(world: Simulator, readers: int, start: float, end: float, see
         seed=seed,
     )
     slate_size = world.parameters.logged_slate_size
-    weights, odds = site.crowd.laws["logged_policy"][0], np.empty(REFERENCE_CANDIDATES)
+    weights = site.crowd.laws["logged_policy"][0]
     observed, blank = (
         allocate(_BATCH_SIZE, REFERENCE_CANDIDATES),
         np.zeros((0, slate_size)),
@@ -82,11 +51,12 @@ def record_traffic(world: Simulator, readers: int, start: float, end: float, see
         site.present(observed)
         times, scores = site.request_times(), np.empty((len(waiting), REFERENCE_CANDIDATES))
         key = derive(seed_key(seed), -len(batches))
-        score_like_the_log(weights, observed.article, observed.pair, key, scores)
+        preferences = site.private_scores(observed.candidates[: len(waiting)])
+        score_batch(weights, observed.article, observed.pair, key, preferences, scores)
         slates = engine.new_slates(len(waiting), slate_size)
         site.serve(scores, True, slates)
-        propensity = np.empty(slates.places.shape)
-        _fill_propensities(weights, observed, slates.places, odds, propensity)
+        odds = softmax_weights(preferences, observed.mask[: len(waiting)])
+        propensity = draw_chances(odds, slates.places)
         batches.append((times, waiting, propensity, *slates))
     columns = [np.concatenate(column) for column in zip(*batches, strict=True)]
     order = np.argsort(columns[0], kind="stable")

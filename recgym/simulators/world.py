@@ -20,6 +20,7 @@ from recgym.simulators.background import Background, simulate_background
 from recgym.simulators.life_cycles import continue_news
 from recgym.simulators.news import Timeline
 from recgym.simulators.parameters import TABLES, Parameters
+from recgym.simulators.posterior import Posterior
 from recgym.simulators.site import MAX_READERS
 from recgym.simulators.timed_events import TimedEvent, change_news, changes_news
 from recgym.simulators.traffic import record_traffic, to_plain_table
@@ -67,6 +68,8 @@ class Simulator:
     """The log that the world was fitted from, unless it was saved without."""
     habits_from_reads: bool = False
     """Whether visits were fitted on reading histories, which are denser than the log's clicks."""
+    posterior: Posterior = field(default_factory=Posterior)
+    """What the log left uncertain, beyond the errors in the timeline and the population."""
     findings: list[str] = field(default_factory=list)
     """What the latest validation found, in plain sentences."""
     errors: dict[str, float] = field(default_factory=dict)

@@ -63,7 +63,7 @@ def validate(
     )
     fidelity: dict[str, Any] = {
         "recgym": "fidelity",
-        "format": storage.FORMAT_VERSION,
+        "format": storage.format_of("fidelity"),
         "world": world.name,
         "start": format_time(days.window.start),
         "end": format_time(days.window.end),
