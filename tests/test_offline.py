@@ -118,7 +118,7 @@ def test_equal_scores_gain_nothing_from_the_logged_order(log):
 
 def test_a_fresh_agent_is_scored_on_the_end_of_the_worlds_log(site):
     scores = {
-        name: offline.score_held_out(site, agent_settings(name), 0)
+        name: offline.score_held_out(site, agent_settings(name), 0).metrics
         for name in ("random", "oracle", "lr", "drn-deepfm")
     }
     assert scores.pop("oracle") == {}
@@ -127,4 +127,4 @@ def test_a_fresh_agent_is_scored_on_the_end_of_the_worlds_log(site):
     for name in ("lr", "drn-deepfm"):
         assert scores[name]["offline_auc"] > 0.7
         assert scores[name]["offline_ctr"] > 1.3 * scores["random"]["offline_ctr"]
-    assert offline.score_held_out(site, agent_settings("lr"), 0) == scores["lr"]
+    assert offline.score_held_out(site, agent_settings("lr"), 0).metrics == scores["lr"]

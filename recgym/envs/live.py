@@ -222,6 +222,10 @@ class RecNewsLiveEnv(gym.Env):
         crowd = self._site.crowd
         return crowd.population["return_rate"][crowd.minds["member"]]
 
+    def logged_showings(self) -> np.ndarray:
+        """How often the background traffic shows each article. It too is for reports."""
+        return self._site.logged_showings
+
     def has_left(self) -> np.ndarray:
         """Whether each reader has left for good, which is hidden from agents too."""
         return np.isinf(self._site.crowd.minds["time"])

@@ -106,7 +106,9 @@ def _carry_out(job: Job, world: Simulator, exports: Path | None, threads: int) -
     outcomes = [replace(trial.outcome(lot), notes=notes) for lot in range(len(job.agents))]
     if protocol.offline:
         for outcome, agent in zip(outcomes, job.agents, strict=True):
-            outcome.metrics.update(score_held_out(trial.site, agent, job.seed))
+            metrics, sampling = score_held_out(trial.site, agent, job.seed)
+            outcome.metrics.update(metrics)
+            outcome.sampling.update(sampling)
     return outcomes
 
 

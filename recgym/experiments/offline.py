@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,14 @@ from recgym.experiments.logged_requests import (
     score_in_order,
 )
 from recgym.experiments.pages import COLOURS, plot
+from recgym.features.events import Events, rows_of
 from recgym.ranks import mean_group_auc
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 MAX_HELD_OUT = 20_000  # requests
+_GROUPS = 50  # of readers, between which the sampling of the log is measured
 MEANINGS = {
     "offline_auc": (
         "Mean per-request AUC on the held-out end of the world's log. A fresh agent is pre-trained "
@@ -47,22 +49,42 @@ MEANINGS = {
 }
 
 
-def score_held_out(site: RecNewsLiveEnv, settings: AgentSettings, seed: int) -> dict[str, float]:
+class Scores(NamedTuple):
+    metrics: dict[str, float]
+    sampling: dict[str, list[float]]
+    """What each group of readers adds to a metric's error. All agents have the same groups."""
+
+
+def score_held_out(site: RecNewsLiveEnv, settings: AgentSettings, seed: int) -> Scores:
     """A fresh agent's `offline_` metrics on the log before the site's start. Those that read a
     live site have none."""
     agent, rng = make_agent(settings, site, seed=seed), np.random.default_rng([seed, 1])
     log = site.simulator.log_before(site.start)
     if isinstance(agent, OracleAgent | ProductionAgent) or not len(log.time):
-        return {}
+        return Scores({}, {})
     first = held_out_start(log, HELD_OUT_SHARE, MAX_HELD_OUT)
     with one_thread(agent):
         agent.pretrain(log.before(log.time[first]))
         scores = score_in_order(agent, log, first, rng)
-    measures = Ranking(log.select(np.arange(first, len(log.time))), scores, rng).measures()
-    return {
-        f"offline_{name}": float(parts.sum() / wholes.sum()) if wholes.any() else math.nan
-        for name, (parts, wholes) in measures.items()
-    }
+    return measure_ranking(log.select(np.arange(first, len(log.time))), scores, rng)
+
+
+def measure_ranking(log: Events, scores: np.ndarray, rng: np.random.Generator) -> Scores:
+    """One reader's requests are alike, so it is readers that the log is a sample of."""
+    group = np.unique(log.reader, return_inverse=True)[1] % _GROUPS
+    sums: dict[str, list[tuple[float, float]]] = {}
+    for own in range(group.max() + 1):
+        requests = np.flatnonzero(group == own)
+        ranking = Ranking(log.select(requests), scores[rows_of(log.offsets, requests)], rng)
+        for name, (parts, wholes) in ranking.measures().items():
+            sums.setdefault(f"offline_{name}", []).append((parts.sum(), wholes.sum()))
+    measured = Scores(dict.fromkeys(sums, math.nan), {})
+    for name in sums:
+        parts, wholes = np.array(sums[name], float).T
+        if total := wholes.sum():
+            measured.metrics[name] = value = float(parts.sum() / total)
+            measured.sampling[name] = ((parts - value * wholes) / total).tolist()
+    return measured
 
 
 class OfflineScore:

@@ -8,7 +8,8 @@ import numpy as np
 
 from recgym.compiled import kernel
 from recgym.config import DAY, HOUR
-from recgym.experiments.metrics import FRESH_AGE, METRICS, RARE_EXPOSURE, SEGMENTED, SEGMENTS, TOP
+from recgym.experiments.metrics import FRESH_AGE, METRICS, SEGMENTED, SEGMENTS, TOP
+from recgym.experiments.showings import mark_rare
 from recgym.features.articles import TICK
 from recgym.features.readers import VISIT_GAP
 from recgym.simulators.choice import click_probabilities, weight
@@ -155,11 +156,8 @@ class Scoreboard:
 
     def _mark_rare_articles(self) -> None:
         rows = self._rows(self._tick * TICK, (self._tick + 1) * TICK)
-        exposure = self.timeline.exposure[rows]
-        rising = np.sort(exposure)
-        total = rising.cumsum()
-        least_common = rising[total.searchsorted(RARE_EXPOSURE * total[-1], "right")]
-        self._articles["is_rare"][self.timeline.article[rows]] = exposure < least_common
+        is_rare = mark_rare(self.timeline.exposure[rows])
+        self._articles["is_rare"][self.timeline.article[rows]] = is_rare
 
 
 @kernel

@@ -15,6 +15,7 @@ from recgym.experiments.diary import Diary
 from recgym.experiments.offline import OfflineScore
 from recgym.experiments.protocol import Protocol
 from recgym.experiments.scoreboard import Scoreboard
+from recgym.experiments.showings import Showings
 from recgym.simulators import Simulator
 
 Watcher = Callable[[Any, Any, dict[str, Any]], object]
@@ -37,6 +38,10 @@ class Outcome:
     feeds: list[dict[str, Any]]
     notes: list[str] = field(default_factory=list)
     """What a user should know about its export."""
+    showings: dict[str, float] = field(default_factory=dict)
+    """What the agent's showings were like, from `Showings.means`."""
+    sampling: dict[str, list[float]] = field(default_factory=dict)
+    """For an offline metric: what each group of the log's readers adds to its error."""
 
 
 class Arm:
@@ -55,6 +60,7 @@ class Arm:
             site.timeline, np.where(is_own, segments, -1), start, site.end, interval
         )
         self.diary = Diary(int((rates * is_own[:regulars]).argmax()), start, site.end, interval)
+        self.showings = Showings(site.logged_showings())
         self.offline = OfflineScore(agent) if protocol.warm_up_auc else None
 
 
@@ -157,6 +163,7 @@ class Trial:
             arm.board.curves(),
             arm.diary.diagnostics,
             arm.diary.describe_feeds(self.site.simulator, self.site.timeline),
+            showings=arm.showings.means(),
         )
 
     def _serve(self, observation: Any, time: float) -> None:
@@ -198,6 +205,7 @@ class Trial:
     ) -> None:
         self._learn(arm.agent, observation, info)
         arm.board.record(info, observation["mask"])
+        arm.showings.record(observation, info)
         arm.diary.note_feed(info)
         if utilities is not None:
             arm.board.record_regret(info, utilities, self._laws)

@@ -129,7 +129,7 @@ class Loader:
         else:
             world = load_simulator(origin)
         # Validating a world changes no result.
-        key = key_of(replace(world, findings=[], errors={}), log, titles)
+        key = key_of(replace(world, findings=[], errors={}, checks={}), log, titles)
         return WorldPlan(world, key, log=log, titles=titles)
 
     def _read(self, recipe: FitRecipe) -> Log | None:

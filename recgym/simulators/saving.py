@@ -89,6 +89,7 @@ def save_simulator(world: Simulator, folder: Path) -> None:
         "notes": world.notes,
         "findings": world.findings,
         "errors": world.errors,
+        "checks": world.checks,
         "posterior": world.posterior.model_dump(),
         "habits_from_reads": world.habits_from_reads,
         "today": world.today,
@@ -148,6 +149,7 @@ def _assemble(settings: dict[str, Any], arrays: dict[str, np.ndarray], where: st
         posterior=Posterior.parse(settings.get("posterior", {}), where),
         findings=list(settings["findings"]),
         errors={name: float(error) for name, error in settings.get("errors", {}).items()},
+        checks=dict(settings.get("checks", {})),
         **{section: _PARTS[section](**sections[section]) for section in sections},
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from recgym.compiled import MIN_ROWS_PER_THREAD, kernel, spread
 from recgym.errors import RecgymError
-from recgym.features.articles import TICK, TICKS_PER_DAY, new_counters
+from recgym.features.articles import SHOWN, TICK, TICKS_PER_DAY, new_counters
 from recgym.features.columns import Observations
 from recgym.features.readers import activeness_at
 from recgym.simulators import engine
@@ -73,6 +73,8 @@ class Site:
         last_tick = math.ceil(end / TICK) - self.timeline.first_tick
         self._first_row, last_row = self.timeline.offsets[[first_tick, last_tick]]
         self._tally = background.tally[self._first_row : last_row].copy()
+        articles, shown = self._tally["article"], self._tally["counts"][:, SHOWN]
+        self.logged_showings = np.bincount(articles, shown, len(self.timeline.born))
         self._tick_rows = slice(0)
         self.time = start
         """When the current tick began; `end` once every request has been served."""

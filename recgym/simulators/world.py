@@ -74,6 +74,8 @@ class Simulator:
     """What the latest validation found, in plain sentences."""
     errors: dict[str, float] = field(default_factory=dict)
     """The relative errors that it measured, by figure."""
+    checks: dict[str, str] = field(default_factory=dict)
+    """How it marked each figure: `passed`, `failed` or `not measured`."""
     _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
