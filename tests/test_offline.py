@@ -12,7 +12,11 @@ from recgym.agents.base import Agent, AgentSettings
 from recgym.agents.recipes import agent_settings
 from recgym.envs.feed import Feed
 from recgym.experiments import logged_requests, offline
+from recgym.experiments.grounds import Grounds
+from recgym.experiments.intervals import Intervals
 from recgym.experiments.logged_requests import Ranking, held_out_start, score_in_order
+from recgym.experiments.study import Round
+from recgym.experiments.trial import Outcome
 from recgym.features.events import encode
 
 
@@ -114,6 +118,33 @@ def test_equal_scores_gain_nothing_from_the_logged_order(log):
     values = values_of(log, np.zeros(len(log.article)))
     assert values["auc"] == 0.5
     assert values["ctr"] == pytest.approx(log.clicked.mean(), rel=0.05)
+
+
+def test_offline_intervals_hold_the_sampling_of_readers_and_are_paired(log):
+    """Against a bootstrap of the readers, under seeds that change nothing."""
+    rng, agents = np.random.default_rng(0), dict.fromkeys("abc", agent_settings("random"))
+    scores = {name: rng.normal(log.clicked, 2) for name in "ab"}
+    scores["c"] = scores["a"]
+    own = Round("site", None, None, agents, (0, 1))
+    for name in agents:
+        metrics, sampling = offline.measure_ranking(log, scores[name], rng)
+        outcome = Outcome(metrics, {}, {}, {}, [], sampling=sampling)
+        own.outcomes |= dict.fromkeys([(name, 0), (name, 1)], outcome)
+    intervals = Intervals(own, Grounds())
+    hits = np.array(
+        [
+            np.bincount(log.reader, Ranking(log, scores[name], rng).measures()["ctr"][0])
+            for name in "ab"
+        ]
+    )
+    shown = np.bincount(log.reader, log.sizes.clip(max=5))
+    readers = rng.integers(len(shown), size=(500, len(shown)))
+    a, b = hits[:, readers].sum(axis=2) / shown[readers].sum(axis=1)
+    assert intervals.level("offline_ctr", "a").margin == pytest.approx(2 * a.std(), rel=0.3)
+    pair = intervals.contrast("offline_ctr", "a", "b", 1)
+    assert pair.difference.margin == pytest.approx(2 * (a - b).std(), rel=0.3)
+    assert pair.lift.margin == pytest.approx(2 * (a / b).std(), rel=0.3)
+    assert intervals.contrast("offline_ctr", "a", "c", 1).lift == (0, 0)
 
 
 def test_a_fresh_agent_is_scored_on_the_end_of_the_worlds_log(site):

@@ -42,7 +42,19 @@ def test_intervals_are_widened_for_every_agent_and_world_of_a_metric():
         low, high = stats.t.interval(1 - 0.05 / comparisons, 3, 1, stats.sem(gaps))
         pair = pairs["v", metric, "a"]
         assert (pair.difference.low, pair.difference.high) == pytest.approx((low, high))
-        assert (pair.lift.mean, pair.lift.high) == pytest.approx((1 / 2.5, high / 2.5))
+        assert pair.lift.mean == pytest.approx(1 / 2.5)
+
+
+def test_a_lifts_interval_holds_the_true_ratio_where_seeds_scale_both_agents():
+    rng = np.random.default_rng(0)
+    lifts = []
+    for news, luck in zip(
+        rng.lognormal(0, 0.2, (400, 5)), rng.normal(1, 0.02, (400, 5)), strict=True
+    ):
+        table = pd.DataFrame({"base": news, "a": 1.5 * news * luck})
+        lifts.append(statistics.contrast(table, "a", "base", 1).lift)
+    assert 0.91 < np.mean([lift.low < 0.5 < lift.high for lift in lifts]) < 0.98
+    assert np.median([lift.margin for lift in lifts]) < 0.04  # over a fixed baseline it is 0.11
 
 
 def test_among_ten_equal_agents_a_false_difference_is_rare():

@@ -9,6 +9,7 @@ from helpers import SMALL_WORLD
 import recgym
 from recgym import RecgymError
 from recgym.experiments.assumptions import PLAUSIBLE, change_world, plausible_values
+from recgym.experiments.grounds import Grounds
 from recgym.experiments.jobs import Failure
 from recgym.experiments.plan import make_plan
 from recgym.experiments.real_test import readers_needed
@@ -49,7 +50,9 @@ def decide(plan, lifts, slower=0.0, at_high_churn=None, errors=None, noise=0.002
         return [Outcome(metrics, {"clicks_per_reader": 1.5, "return_time": 0.5}, {}, {}, [])]
 
     if errors is not None:
-        plan = replace(plan, cases=[replace(plan.cases[0], is_synthetic=False, errors=errors)])
+        plan = replace(
+            plan, cases=[replace(plan.cases[0], grounds=Grounds(is_fitted=True, errors=errors))]
+        )
     study = conduct(
         plan, lambda jobs, worlds: {job.key: run(job, worlds[job.world_key]) for job in jobs}
     )

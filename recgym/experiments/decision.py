@@ -14,7 +14,7 @@ from pydantic import (
 from recgym.config import Config
 from recgym.errors import suggest
 from recgym.experiments.assumptions import PLAUSIBLE
-from recgym.experiments.metrics import METRICS, OF_THE_SITE, SEGMENT_METRICS
+from recgym.experiments.metrics import METRICS, OF_THE_SITE, SEGMENT_METRICS, base_of
 
 _NAMES = [*METRICS, *SEGMENT_METRICS]
 _TOLERANCE = "2%"  # of a guardrail that is only named
@@ -94,7 +94,7 @@ class Decision(Config):
 
     @model_validator(mode="after")
     def _check_testable(self) -> Self:
-        if SEGMENT_METRICS.get(self.metric, self.metric) in OF_THE_SITE:
+        if base_of(self.metric) in OF_THE_SITE:
             raise ValueError(
                 f"no real A/B test could be sized for {self.metric}, so it can only be a guardrail"
             )

@@ -69,7 +69,13 @@ RULES_COST = "rules_cost"
 _COST = Metric("The clicks per reader that the agent would add without the rules.", ".2f", -1)
 OF_THE_SITE = ("first_day_ctr", "regret", "coverage", "exposure_gini")
 """These are not measured reader by reader, so no real A/B test is sized for them."""
-OF_RETURNS = ("clicks_per_reader", "requests_per_reader", "activeness", "retention", "return_time")
+OF_CLICKS = ("ctr", "precision@5", "dcg", "first_day_ctr", "clicks_per_reader")
+"""These rise in step with the clicks."""
+OF_SHOWINGS = ("coverage", "exposure_gini", "freshness", "rare_share")
+"""These count what was shown."""
+OF_ABSENCES = ("activeness", "retention", "return_time")
+"""A policy moves these only through the readers' aversions."""
+OF_RETURNS = ("clicks_per_reader", "requests_per_reader", *OF_ABSENCES)
 """These depend on how often readers come."""
 SEGMENTS = {
     "new": "those who joined during the run or its warm-up",
@@ -90,8 +96,13 @@ SEGMENTED = (
 SEGMENT_METRICS = {f"{name}_{segment}": name for name in SEGMENTED for segment in SEGMENTS}
 
 
+def base_of(metric: str) -> str:
+    """`ctr` for `ctr_new`."""
+    return SEGMENT_METRICS.get(metric, metric)
+
+
 def describe_metric(name: str) -> Metric:
     """Any metric of a run, also one of a segment or an offline one."""
     if name == RULES_COST:
         return _COST
-    return METRICS.get(SEGMENT_METRICS.get(name, name.removeprefix("offline_")), Metric(""))
+    return METRICS.get(base_of(name).removeprefix("offline_"), Metric(""))

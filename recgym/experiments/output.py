@@ -46,7 +46,8 @@ def write_output(folder: Path, study: Study, verdict: Verdict | None, store: Sto
                 "key": each.case.world.key,
                 "settings": each.case.protocol.with_threads(None).model_dump(mode="json"),
                 "tuned": each.chosen,
-                "validated_errors": each.case.errors,
+                "validated_errors": dict(each.case.grounds.errors),
+                "checks": dict(each.case.grounds.checks),
                 "parameters": each.case.parameters,
             }
             for each in study.comparisons
@@ -64,12 +65,16 @@ def write_output(folder: Path, study: Study, verdict: Verdict | None, store: Sto
 
 def _tabulate_differences(study: Study) -> pd.DataFrame:
     rows = [
-        (world, agent, pair.baseline, metric, gap.mean, gap.low, gap.high, pair.lift.mean, is_clear)
+        (
+            *(world, agent, pair.baseline, metric),
+            *(pair.difference.mean, pair.difference.low, pair.difference.high),
+            *(pair.lift.mean, pair.is_clear, pair.lift.low, pair.lift.high),
+            "; ".join(pair.obstacles),
+        )
         for (world, metric, agent), pair in study.differences.items()
-        for gap, is_clear in [(pair.difference, pair.difference.is_clear_of_zero)]
     ]
     names = ["world", "agent", "baseline", "metric", "difference", "low", "high", "lift", "clear"]
-    return pd.DataFrame(rows, columns=names)
+    return pd.DataFrame(rows, columns=[*names, "lift_low", "lift_high", "cannot_tell"])
 
 
 def _tabulate_robustness(verdict: Verdict) -> pd.DataFrame:

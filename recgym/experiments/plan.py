@@ -11,6 +11,7 @@ from recgym.config import resolve_recipe
 from recgym.errors import RecgymError
 from recgym.experiments.assumptions import PLAUSIBLE, assumed_in, check_changes, plausible_values
 from recgym.experiments.decision import Decision
+from recgym.experiments.grounds import Grounds
 from recgym.experiments.protocol import Protocol
 from recgym.experiments.refits import log_within
 from recgym.experiments.scenario import (
@@ -53,14 +54,17 @@ class Case:
     protocol: Protocol
     start: float
     runs_past_timeline: bool
-    is_synthetic: bool
     notes: tuple[str, ...]
     parameters: list[dict[str, Any]]
     verdict: list[str]
-    errors: dict[str, float]
+    grounds: Grounds
     variants: list[Variant] = field(default_factory=list)
     unvaried: list[str] = field(default_factory=list)
     """Assumed parameters with a plausible range, which the decision left out."""
+
+    @property
+    def is_synthetic(self) -> bool:
+        return not self.grounds.is_fitted
 
 
 @dataclass(frozen=True)
@@ -227,11 +231,10 @@ def _open_case(
         protocol=protocol,
         start=site.start,
         runs_past_timeline=site.end > world.end,
-        is_synthetic=world.appeal_network is None,
         notes=world.notes,
         parameters=world.describe(),
         verdict=world.verdict,
-        errors=world.errors,
+        grounds=Grounds.of(world),
     )
     if scenario.decision:
         _add_variants(case, world, scenario.decision)
@@ -250,7 +253,7 @@ def _add_variants(case: Case, world: Simulator, decision: Decision) -> None:
             case.variants.append(Variant(name, value, changed))
     if case.is_synthetic:
         return
-    if plan.log is None and (decision.refits or not case.errors):
+    if plan.log is None and (decision.refits or not world.errors):
         case.world = plan = replace(plan, log=log_within(world))
     if plan.log is None and decision.refits:
         raise RecgymError(

@@ -35,7 +35,7 @@ class Cell(NamedTuple):
     margin: str
     lift: str = ""
     tone: str = ""
-    """`better`, `worse` or `unclear`, against the baseline."""
+    """`better`, `worse`, `unclear` or `unknown`, against the baseline."""
 
 
 class Table(NamedTuple):
@@ -107,7 +107,8 @@ def _describe_world(study: Study, each: Comparison, verdict: Verdict | None) -> 
             for name in study.plan.scenario.headline_metrics
         },
         "ladder": [
-            statistics.describe_contrast(own, metric) for own in statistics.ladder(results, metric)
+            statistics.describe_contrast(own, metric)
+            for own in statistics.ladder(results, metric, study.compare)
         ],
         "chosen": each.chosen,
         "online": table(_PAPER),
@@ -139,16 +140,15 @@ def _meaning(metric: str) -> str:
 
 def _column(study: Study, each: Comparison, metric: str) -> list[Cell]:
     cells = []
-    for agent, values in each.main.by_seed(metric).items():
-        mean, _, margin = statistics.format_estimate(statistics.estimate(values), metric).partition(
-            " "
-        )
+    for agent in each.main.agents:
+        level = each.intervals.level(metric, agent)
+        mean, _, margin = statistics.format_estimate(level, metric).partition(" ")
         pair = study.differences.get((each.case.name, metric, agent))
         if pair is None or np.isnan(pair.lift.mean):
             cells.append(Cell(mean, margin))
             continue
         tone = "better" if pair.difference.mean * describe_metric(metric).sign > 0 else "worse"
-        tone = tone if pair.difference.is_clear_of_zero else "unclear"
+        tone = "unknown" if pair.obstacles else tone if pair.is_clear else "unclear"
         cells.append(Cell(mean, margin, statistics.format_lift(pair.lift), tone))
     return cells
 
@@ -161,7 +161,7 @@ def _describe_rules(each: Comparison) -> list[str]:
     for name in ruled:
         both = ruled[name].to_frame("ruled").assign(free=free[name])
         pair = statistics.contrast(both, "ruled", "free", len(ruled.columns))
-        doubt = ", which is no clear difference" * (not pair.difference.is_clear_of_zero)
+        doubt = ", which is no clear difference" * (not pair.is_clear)
         sentences.append(f"{name}: {statistics.format_lift(pair.lift)}{doubt}")
     return sentences
 

@@ -30,8 +30,9 @@ class Showings:
     def record(self, observation: Mapping[str, np.ndarray], info: Mapping[str, Any]) -> None:
         """Add a step of `RecNewsLive-v0`, with the observation that was acted on."""
         slates = info["slate"][: info["requests"]], info["slate_articles"], info["slate_clicks"]
-        features = (observation[group] for group in self._sums)
-        _record(*slates, *features, self._is_rare, *self._sums.values(), self._counts)
+        features = observation["article"], observation["pair"], observation["reader"]
+        sums = self._sums["article"], self._sums["pair"], self._sums["reader"]
+        _record(*slates, *features, self._is_rare, *sums, self._counts)
 
     def means(self) -> dict[str, float]:
         """Empty if nothing was shown."""

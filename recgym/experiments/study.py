@@ -11,6 +11,7 @@ from recgym.agents.base import AgentSettings
 from recgym.agents.recipes import class_of
 from recgym.errors import RecgymError
 from recgym.experiments import statistics
+from recgym.experiments.intervals import Intervals
 from recgym.experiments.jobs import Failure, Job, Result
 from recgym.experiments.metrics import RULES_COST, describe_metric
 from recgym.experiments.plan import Case, Plan
@@ -101,6 +102,10 @@ class Comparison:
     variants: list[Round]
     """In the order of the case's."""
 
+    @cached_property
+    def intervals(self) -> Intervals:
+        return Intervals(self.main, self.case.grounds)
+
     def rounds(self) -> list[Round]:
         return [own for own in (self.tuning, self.main, self.without_rules, *self.variants) if own]
 
@@ -122,7 +127,13 @@ class Study:
 
     @cached_property
     def differences(self) -> dict[tuple[str, str, str], statistics.Contrast]:
-        return statistics.against_baseline(self.results, self.plan.baseline)
+        return statistics.against_baseline(self.results, self.plan.baseline, self.compare)
+
+    def compare(
+        self, world: str, metric: str, agent: str, baseline: str, comparisons: int
+    ) -> statistics.Contrast:
+        each = next(each for each in self.comparisons if each.case.name == world)
+        return each.intervals.contrast(metric, agent, baseline, comparisons)
 
     @property
     def failures(self) -> list[FailedRun]:

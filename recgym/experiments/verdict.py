@@ -62,10 +62,12 @@ def error_of(case: Case, metric: str) -> float | None:
         return 0.0
     names = ["ctr_error", "calibration_error"]
     if SEGMENT_METRICS.get(metric, metric) in OF_RETURNS:
-        if "volume_error" not in case.errors:
+        if "volume_error" not in case.grounds.errors:
             return None
         names.append("volume_error")
-    return max((case.errors[name] for name in names if name in case.errors), default=None)
+    return max(
+        (case.grounds.errors[name] for name in names if name in case.grounds.errors), default=None
+    )
 
 
 class Judge:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from recgym.simulators.world import Simulator
 
+PASSED, FAILED, NOT_MEASURED = "passed", "failed", "not measured"  # the marks of a check
+
 _IF_ONLY_CLICKED = (
     "It cannot say what CTR a policy will get, only how policies compare: the share of requests "
     "with a click is assumed, and a higher one narrows every difference. Such a log also says "

@@ -1,0 +1,106 @@
+"""Which checks vouch for a metric and for each departure, and what follows when none does."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from recgym.experiments.grounds import Grounds, log_ratio
+from recgym.experiments.metrics import OF_ABSENCES, OF_RETURNS, OF_SHOWINGS, base_of
+from recgym.simulators.verdict import FAILED, PASSED
+
+_OF_CLICKS = ("ctr_error", "calibration_error")
+_METRIC_CHECKS = {
+    "clicks_per_reader": (*_OF_CLICKS, "volume_error"),
+    "requests_per_reader": ("volume_error", "visit_length_tv"),
+    **dict.fromkeys(OF_ABSENCES, ("volume_error", "return_gap_ks")),
+    **dict.fromkeys(OF_SHOWINGS, ("popularity_ks",)),
+    "freshness": ("article_age_ks",),
+}
+"""Any other metric rests on `_OF_CLICKS`."""
+
+
+class Departure(NamedTuple):
+    words: tuple[str, str]
+    """For less of it, and for more."""
+    worth: float
+    """Roughly how far a unit of it can move the log of the clicks."""
+    checks: tuple[str, ...]
+
+
+DEPARTURES = {
+    "age": Departure(
+        ("fresher articles", "older articles"), 0.3, ("article_age_ks", "age_calibration")
+    ),
+    "rarity": Departure(
+        ("fewer rarely shown articles", "more rarely shown articles"), 0.7, ("rarity_calibration",)
+    ),
+    "times_seen": Departure(("fewer repeats", "more repeats"), 0.6, ("repeat_calibration",)),
+    "topic_lift": Departure(
+        ("less of each reader's favourite topics", "more of each reader's favourite topics"),
+        1.0,
+        ("taste_calibration",),
+    ),
+}
+_LEAST_STAKE, _LEAST_PART = 0.02, 0.25
+
+
+def checks_of(metric: str) -> tuple[str, ...]:
+    base = base_of(metric)
+    checks, segment = _METRIC_CHECKS.get(base, _OF_CLICKS), metric.removeprefix(f"{base}_")
+    has_own = "ctr_error" in checks and segment in ("light", "heavy")
+    return (*checks, f"{segment}_ctr_error") if has_own else checks
+
+
+def validated_error(grounds: Grounds, metric: str) -> float | None:
+    """The largest relative error among a metric's checks; None if none was measured."""
+    errors = (grounds.errors[name] for name in checks_of(metric) if name in grounds.errors)
+    return max(errors, default=None)
+
+
+def material_departures(
+    departures: Mapping[str, float], metric: str, click_lift: float
+) -> dict[str, str]:
+    """In words, by name: those that could move the clicks by 2%, and that could make a quarter of
+    the lift or of what all the departures could."""
+    if base_of(metric) in OF_SHOWINGS:  # these are counted, whatever readers make of them
+        return {}
+    stakes = {name: abs(departures.get(name, 0)) * own.worth for name, own in DEPARTURES.items()}
+    least = max(_LEAST_STAKE, _LEAST_PART * min(abs(log_ratio(click_lift)), sum(stakes.values())))
+    return {
+        name: DEPARTURES[name].words[departures[name] > 0]
+        for name in stakes
+        if stakes[name] >= least
+    }
+
+
+def find_obstacles(
+    grounds: Grounds, metric: str, material: Mapping[str, str], has_incumbent: bool
+) -> list[str]:
+    """Why a world cannot tell two agents apart on a metric, each as a clause."""
+
+    def failed(checks: tuple[str, ...]) -> str:
+        return " and ".join(name for name in checks if grounds.checks.get(name) == FAILED)
+
+    obstacles, base = [], base_of(metric)
+    if base in OF_ABSENCES and not grounds.moves_returns:
+        cause = "0 or assumed" if grounds.is_fitted else "0"
+        return [f"no policy is known to move {metric} here, since every aversion is {cause}"]
+    if has_incumbent and not grounds.knows_incumbent and base not in OF_SHOWINGS:
+        obstacles.append(
+            "the log has no order within slates and no random traffic, so it cannot show how much "
+            "the incumbent knew"
+        )
+    if names := failed(checks_of(metric)):
+        obstacles.append(f"the world failed {names}, on which {metric} rests")
+    return obstacles + [
+        f"it shows {words}, and the world failed {names}"
+        for name, words in material.items()
+        if (names := failed(DEPARTURES[name].checks))
+    ]
+
+
+def is_checked(grounds: Grounds, metric: str) -> bool:
+    """Whether validation measured enough to speak for a metric."""
+    needed = ("volume_error",) if base_of(metric) in OF_RETURNS else checks_of(metric)
+    return not grounds.is_fitted or any(
+        grounds.checks.get(name) in (PASSED, FAILED) for name in needed
+    )
