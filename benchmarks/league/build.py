@@ -8,6 +8,7 @@ import json
 from itertools import count, product
 
 import numpy as np
+import pandas as pd
 from history import History
 from lineup import (
     SPLIT_ARMS,
@@ -53,6 +54,8 @@ def build(folder, site, seed, variant, with_truth):
         np.savez(folder / f"{variant}-hidden.npz", **history.hidden())
         history.log().to_parquet(draft := log_file.with_suffix(".draft"), index=False)
         draft.replace(log_file)
+    elif not np.array_equal(pd.read_parquet(log_file)["item_id"], history.log()["item_id"]):
+        raise SystemExit(f"{log_file} is of another version of its site. Delete its folder.")
     if needs_truth:
         if variant == "split":
             truth = measure_until_precise(lambda n, _: measure_split(history, n), SPLIT_ARMS)

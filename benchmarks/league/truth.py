@@ -33,7 +33,7 @@ class Futures:
     def measure(self, number, challengers):
         """Expected clicks and requests in one future, by challenger and for `INCUMBENT`."""
         history, rng = self.history, self.history.rng("future", number)
-        background = self._continue(rng)
+        background = self.continue_site(rng)
         site = background.copy(rng)
         retrained = history.learner and history.learner.copy(history.rng("incumbent", number))
         incumbent = retrained or history.incumbent
@@ -54,7 +54,8 @@ class Futures:
                 totals[name] = _serve_copy(site, Fixed(FORMULAS[name]))
         return totals
 
-    def _continue(self, rng):
+    def continue_site(self, rng):
+        """The logged readers at the log's end, with fresh news ahead."""
         past = self.history.traffic.copy(rng)
         news, yesterday = past.generator.continue_news(past.news, rng), LOG_END - TICKS_PER_DAY
         desk = new_desk(news.catalogue, len(past.desk.requests), yesterday, CLOSING)
