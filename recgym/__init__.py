@@ -20,10 +20,12 @@ if TYPE_CHECKING:
     from recgym.experiments.validation import validate
     from recgym.logs import Log, read_log
     from recgym.simulators import Simulator, load_simulator
+    from recgym.simulators.draws import DYNAMICS_VERSION
     from recgym.simulators.fitting import fit
 
 __version__ = "0.1.0"
 __all__ = [
+    "DYNAMICS_VERSION",
     "Log",
     "RecgymError",
     "Simulator",
@@ -47,6 +49,7 @@ _HOMES = {
     "read_log": "logs",
     "Simulator": "simulators",
     "load_simulator": "simulators",
+    "DYNAMICS_VERSION": "simulators.draws",
     "fit": "simulators.fitting",
     "load_agent": "agents",
     "make_agent": "agents",

@@ -1,4 +1,4 @@
-"""Run this file to record the trajectories anew. That also needs a new version in the env's id."""
+"""Run this file to record the trajectories anew. That also needs a new `DYNAMICS_VERSION`."""
 
 import json
 from pathlib import Path
@@ -70,6 +70,7 @@ def test_an_episode_is_that_of_a_single_environment_with_its_seed():
     env = gym.make("RecNews-v0", horizon=HORIZONS["demo"])
     agent = recgym.make_agent("trending", env)
     results = recgym.benchmark(agent, episodes=70).set_index("seed")
+    assert results.attrs["dynamics"] == recgym.DYNAMICS_VERSION
     assert list(results.index) == list(SEEDS[:70])
     for seed in (SEEDS[0], SEEDS[69]):
         (seen, _), totals, is_over = env.reset(seed=seed), np.zeros(3), False

@@ -82,8 +82,8 @@ def test_a_crowded_tick_is_thinned_without_losing_its_exposure():
 
 def test_a_longer_background_starts_with_the_shorter_one():
     world = recgym.load_simulator(SMALL_WORLD | {"name": "uncached"})
-    short = world.background(world.end + DAY).news(50).stories
-    long = world.background(world.end + 6 * DAY).news(50).stories
+    short = world.draw(3).background(world.today, world.end + DAY).news(50).stories
+    long = world.draw(3).background(world.today, world.end + 6 * DAY).news(50).stories
     assert len(long) > len(short)
     assert long[: len(short)].tobytes() == short.tobytes()
 

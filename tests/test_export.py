@@ -39,7 +39,7 @@ def test_an_exported_log_reads_back_as_what_was_measured(tmp_path):
     np.testing.assert_allclose(rows["propensity"], 1 / (13 - rows["position"]))
     assert len(log.candidates) == 12 * rows["request_id"].nunique()
     world, articles = trial.site.simulator, log.articles
-    topics = np.array(world.topics)[world.timeline.topic[articles["item_id"]] - 1]
+    topics = np.array(world.topics)[trial.site.timeline.topic[articles["item_id"]] - 1]
     assert articles["topic"].tolist() == topics.tolist()
     assert begin(["random"]).run().outcome().metrics == pytest.approx(metrics, nan_ok=True)
 

@@ -1,11 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import thin_log
+from helpers import SMALL_WORLD, thin_log
 
 import recgym
-from recgym.config import HOUR
-from recgym.features.articles import TICK, TICKS_PER_DAY
+from recgym.config import DAY, HOUR
+from recgym.features.articles import CLICKS, SHOWN, TICK, TICKS_PER_DAY
 from recgym.simulators.life_cycles import continue_news
 
 
@@ -25,7 +27,7 @@ def timeline(request):
 
 
 def test_later_news_is_new_and_lives_like_the_earlier(timeline):
-    rows = stories(continue_news(timeline, timeline.end_tick + 9 * TICKS_PER_DAY))
+    rows = stories(continue_news(timeline, timeline.end_tick + 9 * TICKS_PER_DAY, 0))
     earlier = rows[rows["tick"].between(timeline.end_tick - 5 * TICKS_PER_DAY, timeline.end_tick)]
     later = rows[rows["tick"] >= timeline.end_tick + 2 * TICKS_PER_DAY]
     assert later["article"].min() >= len(timeline.born)
@@ -37,7 +39,7 @@ def test_later_news_is_new_and_lives_like_the_earlier(timeline):
 
 
 def test_the_front_page_is_not_swapped_where_the_timeline_ends(timeline):
-    rows = stories(continue_news(timeline, timeline.end_tick + TICKS_PER_DAY + 1))
+    rows = stories(continue_news(timeline, timeline.end_tick + TICKS_PER_DAY + 1, 0))
     shares = rows[rows["tick"] >= timeline.end_tick - 1].pivot(
         columns="article", index="tick", values="share"
     )
@@ -46,7 +48,7 @@ def test_the_front_page_is_not_swapped_where_the_timeline_ends(timeline):
 
 def test_a_longer_run_starts_with_the_shorter_one(timeline):
     short, long = (
-        stories(continue_news(timeline, timeline.end_tick + ticks)) for ticks in (500, 1500)
+        stories(continue_news(timeline, timeline.end_tick + ticks, 0)) for ticks in (500, 1500)
     )
     pd.testing.assert_frame_equal(short, long[: len(short)], check_exact=True)
 
@@ -54,5 +56,31 @@ def test_a_longer_run_starts_with_the_shorter_one(timeline):
 @pytest.mark.parametrize("hours", [3, 72])
 def test_a_standing_catalogue_stays_past_the_logs_end(hours, quick_fit):
     timeline = recgym.fit(thin_log(hours)).timeline
-    longer = continue_news(timeline, timeline.end_tick + 2000)
+    longer = continue_news(timeline, timeline.end_tick + 2000, 0)
     assert set(longer.article) == set(longer.article[longer.offsets[-2] :]) == set(range(1, 13))
+
+
+def test_a_sharp_incumbent_earns_on_later_days_what_it_did_on_the_logs(fitted):
+    timeline = replace(fitted.timeline, opinion=3 * fitted.timeline.appeal)
+    parameters = fitted.parameters.model_copy(update={"background_readers": 300})
+    world, rates = replace(fitted, timeline=timeline, parameters=parameters), []
+    for seed in range(3):
+        background = world.draw(seed).background(world.start, world.end + 4 * DAY)
+        days = (background.timeline.ticks * float(TICK) - world.start) // DAY
+        counts = pd.DataFrame(background.tally["counts"][days > 0])
+        sums = counts.groupby(days[days > 0] >= round((world.end - world.start) / DAY)).sum()
+        rates.append(sums[CLICKS] / sums[SHOWN])
+    logged, later = np.mean(rates, axis=0)
+    assert later == pytest.approx(logged, rel=0.04)
+    tail = continue_news(timeline, timeline.end_tick + 100, 0)
+    np.testing.assert_allclose(tail.opinion, 3 * tail.appeal, atol=1e-3)
+
+
+def test_old_articles_that_never_fade_do_not_pile_up():
+    articles = {"per_day": 10, "lifetime": "30d", "exposure_half_life": "6h"}
+    timeline = recgym.load_simulator(
+        SMALL_WORLD | {"timeline": "5d", "articles": articles}
+    ).timeline
+    rows = stories(continue_news(timeline, timeline.end_tick + 2000, 0))
+    shares = rows["share"].where(rows["age"] > 24, 0).groupby(rows["tick"]).sum().to_numpy()
+    assert shares[-TICKS_PER_DAY:].mean() == pytest.approx(shares[288:1440].mean(), abs=0.01)

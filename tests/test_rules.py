@@ -39,9 +39,9 @@ def strict(demo):
     }
 
 
-def check_slate(world, rules, time, articles, read):
+def check_slate(timeline, rules, time, articles, read):
     """Against the world's own tables, and the test's own record of clicks."""
-    timeline, pinned = world.timeline, rules["pinned"][1]["article"]
+    pinned = rules["pinned"][1]["article"]
     shown = articles[articles > 0]
     counts = np.bincount(timeline.topic[shown], minlength=13)
     assert len(set(shown)) == len(shown)
@@ -52,10 +52,11 @@ def check_slate(world, rules, time, articles, read):
     assert counts[SPORT] <= 1
     if pinned not in read and 0 <= time - timeline.born[pinned] <= 12 * HOUR:
         assert articles[2] == pinned
-    is_fresh = (timeline.born <= time) & (time - timeline.born <= 12 * HOUR)
+    live = timeline.between(int(time // 300), int(time // 300) + 1).article
+    fresh = live[time - timeline.born[live] <= 12 * HOUR]
 
     def unread(topic):
-        return len(set(np.flatnonzero(is_fresh & (timeline.topic == topic))) - read)
+        return len(set(fresh[timeline.topic[fresh] == topic]) - read)
 
     assert counts[POLITICS] == min(2, unread(POLITICS))
     assert timeline.topic[articles[0]] == NEWS or not unread(NEWS)
@@ -71,7 +72,7 @@ def test_no_slate_of_the_live_site_breaks_a_rule(demo, strict, action, candidate
         for row in range(info["requests"]):
             read = reads.setdefault(info["readers"][row], set())
             articles, places = info["slate_articles"][row], info["slate"][row]
-            check_slate(demo, strict, info["request_time"][row], articles, read)
+            check_slate(site.timeline, strict, info["request_time"][row], articles, read)
             assert_same(observation["candidates"][row, places] * (places >= 0), articles)
             read |= set(articles[info["slate_clicks"][row] > 0])
             requests += 1
@@ -90,7 +91,7 @@ def test_no_slate_of_an_episode_breaks_a_rule(demo, strict, mode):
         for row in np.flatnonzero(info["_slate"] | terminated | truncated):
             places = info["slate"][row]
             articles = observation["candidates"][row, places] * (places >= 0)
-            check_slate(demo, strict, times[row], articles, reads[row])
+            check_slate(demo.timeline, strict, times[row], articles, reads[row])
             reads[row] |= set(articles[info["slate_clicks"][row] > 0])
             if terminated[row] or truncated[row]:
                 reads[row], endings = set(), endings + 1
@@ -100,12 +101,12 @@ def test_no_slate_of_an_episode_breaks_a_rule(demo, strict, mode):
 
 @pytest.mark.parametrize("candidates", [3, 20])
 def test_a_reader_who_has_read_all_of_a_required_topic_still_gets_a_full_slate(candidates):
-    eager = {"parameters": {"background_readers": 5, "base_utility": 1}}
+    eager = {"parameters": {"background_readers": 5, "base_utility": 1}, "log": "2d"}
     world = recgym.load_simulator(SMALL_WORLD | eager | {"articles": {"per_day": 100}})
     pin = {"position": 1, "topic": "sport"}
     rules = {"unread": True, "pinned": pin, "topic_minimums": {"crime": 1}}
     settings = {"readers": 40, "duration": "1d", "slate_size": 3, "num_candidates": candidates}
-    site = open_site(world, rules, **settings)
+    site = open_site(world, rules, start="2026-01-06", **settings)
     timeline, reads, lapses = site.timeline, {}, {SPORT: 0, CRIME: 0}
     for _, info in run_site(site, lambda _: site.true_utilities()):
         for row in range(info["requests"]):
@@ -167,7 +168,7 @@ def test_rules_bind_an_agent_that_interleaves(demo):
     for observation, info in run_site(site, lambda seen: agent.act(seen, explore=True)):
         agent.learn(observation, info)
         for articles in info["slate_articles"][: info["requests"]]:
-            assert len(set(demo.timeline.topic[articles[articles > 0]])) == (articles > 0).sum() > 8
+            assert len(set(site.timeline.topic[articles[articles > 0]])) == (articles > 0).sum() > 8
 
 
 def pin(position, **what):

@@ -35,8 +35,8 @@ def test_served_scores_equal_those_inside_for_the_same_events(saved):
     population = world.population.copy()
     for name in ("clicks", "shown", "topic_clicks", "topic_shown"):
         population[name] = 0
-    world = replace(world, population=population, today=world.start)
-    world.background(world.end).tally["counts"] = 0
+    world = replace(world, population=population, today=world.start, newsroom=None)
+    world.draw(0).background(world.start, world.end).tally["counts"] = 0
     site = gym.make("RecNewsLive-v0", simulator=world, readers=40, duration="60h")
     inside, server = recgym.load_agent(saved, site), recgym.load_agent(saved).serve()
     requests = 0

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -17,6 +18,7 @@ from recgym.agents.orders import best_first
 from recgym.compiled import kernel
 from recgym.config import Config
 from recgym.envs.feed import Feed
+from recgym.envs.live import Edition
 from recgym.errors import RecgymError, check_seed
 from recgym.features.columns import COLUMNS, Observations, allocate
 from recgym.features.events import Events
@@ -29,6 +31,11 @@ if TYPE_CHECKING:
 KIND = "agent"
 Observation = Mapping[str, np.ndarray]
 Info = Mapping[str, Any]
+_ARTICLE_KEYS = {"candidates", "history", "slate_articles"}
+
+
+class _Renumbered(dict[str, Any]):
+    """Marks what has an agent's own indices, since its methods may call each other."""
 
 
 class AgentSettings(Config):
@@ -55,6 +62,7 @@ class Agent(ABC):
     """Of the world that it was last attached to."""
     any_world = False
     """Let an agent that learns go to a world where its indices mean something else."""
+    _edition = Edition()
 
     def __init__(self, settings: Any, feed: Feed, seed: int) -> None:
         self.settings, self.feed = settings, feed
@@ -65,11 +73,17 @@ class Agent(ABC):
         """Act in this environment from now on: in its action mode, and with its sizes."""
         feed = feed_of(env)
         site: Any = env.unwrapped
-        catalogue = Catalogue.of(site.simulator, site)
+        catalogue = Catalogue.of(site.simulator)
         if self.catalogue and self.learns and not self.any_world:
             name = self.settings.name
             catalogue = self.catalogue.moved_to(catalogue, name, self.reads_article_indices)
         self.feed, self.catalogue = feed, catalogue
+        self._edition = getattr(site, "edition", Edition())
+
+    def leave_site(self) -> None:
+        """From now on, meet the made-up articles of every seed as unseen, the latest one's too."""
+        self._edition = Edition()
+        self.catalogue = self.catalogue and replace(self.catalogue, edition=None)
 
     def serve(self, log: "LogLike | None" = None, simulator: SimulatorLike = None) -> "Server":
         """A ranker of real requests, by the site's own ids.
@@ -87,7 +101,7 @@ class Agent(ABC):
 
     def score(self, observation: Observation, info: Info | None = None) -> np.ndarray:
         """A score for each candidate, -inf where masked."""
-        batch, is_single = _as_batch(observation, info)
+        batch, is_single = self._read(observation, info)
         scores = np.where(batch["mask"], self._score(batch), -np.inf)
         return scores[0] if is_single else scores
 
@@ -98,7 +112,7 @@ class Agent(ABC):
             explore: Only if `learn` will follow.
             info: The one that came with the live site's observation, which says who is `waiting`.
         """
-        batch, is_single = _as_batch(observation, info)
+        batch, is_single = self._read(observation, info)
         rows, candidates = batch["mask"].shape
         if candidates != self.feed.num_candidates:
             raise RecgymError(
@@ -117,7 +131,7 @@ class Agent(ABC):
         """The chance that the last `act` had of putting each place of `slate` where it is, given
         those above it; or None if that is unknown. `slate` is (requests, slate_size), with -1 for
         an empty position, whose chance means nothing."""
-        batch, _ = _as_batch(observation, None)
+        batch, _ = self._read(observation, None)
         slate = np.atleast_2d(np.asarray(slate, np.int32))
         size, candidates = self.feed.slate_size, self.feed.num_candidates
         is_legal = slate.shape[1] <= size and slate.max(initial=0) < candidates
@@ -167,6 +181,47 @@ class Agent(ABC):
 
     def load_weights(self, weights: dict[str, np.ndarray]) -> None:  # noqa: B027
         pass
+
+    @property
+    def article_shift(self) -> int:
+        """What the agent adds to the indices of made-up articles, so that nothing that it learned
+        under one seed is applied to the articles of another."""
+        if self.catalogue is None or not (self.learns and self.reads_article_indices):
+            return 0
+        return self.catalogue.shift_in(self._edition.name)
+
+    def _renumber(self, values: Mapping[str, Any]) -> Any:
+        """An observation or an info, with the agent's own indices."""
+        if isinstance(values, _Renumbered):
+            return values
+        own = _Renumbered(values)
+        if shift := self.article_shift:
+            for key in own.keys() & _ARTICLE_KEYS:
+                indices = np.asarray(own[key])
+                is_made_up = indices >= len(self._own_catalogue().born)
+                own[key] = np.where(is_made_up, indices + shift, indices)
+        return own
+
+    def _read(self, observation: Observation, info: Info | None) -> tuple[Observation, bool]:
+        batch, is_single = _as_batch(observation, info)
+        is_done = isinstance(observation, _Renumbered)
+        return _Renumbered(batch) if is_done else self._renumber(batch), is_single
+
+    def _meet_step(self, observation: Observation, info: Info) -> tuple[Observation, Info]:
+        """Both with the agent's own indices, which from now on stand for these articles."""
+        observation, info = self._renumber(observation), self._renumber(info)
+        if self.catalogue and self.learns and self.reads_article_indices:
+            highest = int(np.max(observation["candidates"]))
+            self.catalogue = self.catalogue.having_met(
+                self._edition.name, self.article_shift, highest
+            )
+        return observation, info
+
+    def _meet_log(self, log: Events) -> None:
+        """A log's articles keep their indices."""
+        if self.catalogue and isinstance(log, Events):
+            highest = int(log.article.max(initial=0))
+            self.catalogue = self.catalogue.having_met(Edition().name, 0, highest)
 
     def _own_catalogue(self) -> Catalogue:
         if self.catalogue is None:

@@ -36,7 +36,7 @@ class LoggedAgent(Agent):
     """
 
     _env: Any = None
-    _preferences = np.zeros((0, 0))  # its latest scores, before their noise
+    _preferences: np.ndarray = np.zeros((0, 0))  # its latest scores, before their noise
 
     def attach(self, env: Any) -> None:
         super().attach(env)

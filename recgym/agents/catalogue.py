@@ -1,19 +1,18 @@
 """What an agent's topic and article indices stand for."""
 
 import json
-import math
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
 from recgym.errors import RecgymError
-from recgym.features.articles import TICK
-from recgym.features.columns import NUM_TOPICS
+from recgym.features.columns import MAX_ARTICLE_INDEX, NUM_TOPICS
 from recgym.simulators import Simulator
 
 _ARRAYS = ("born", "topic", "topic_from")
 _PREFIX = "catalogue."
+_LAST_START = MAX_ARTICLE_INDEX // 2  # after millions of articles, the oldest indices serve again
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,17 +28,17 @@ class Catalogue:
     topic_from: np.ndarray
     item_ids: np.ndarray  # (articles,) numbers in a synthetic world; (0,) in an anonymous one
     first_unseen: int
-    """No index from this one up has been met, not even among articles that the world invented."""
+    """The agent has learned nothing under this index or a higher one."""
+    edition: str | None = None
+    """The news whose made-up articles it last learned about: those past the world's own, whose
+    indices mean other articles under every seed."""
+    shift: int = 0
+    """What it added to their indices."""
 
     @classmethod
-    def of(cls, world: Simulator, site: Any = None) -> Self:
-        """`site` is an environment, which may go on past the world's own articles."""
+    def of(cls, world: Simulator) -> Self:
         timeline, model = world.timeline, world.trait_model
         item_ids = np.arange(len(timeline.born) if model is None else 0)
-        first_unseen = len(timeline.born)
-        if (longer := getattr(site, "timeline", None)) is not None:
-            met = longer.between(longer.first_tick, math.ceil(site.end / TICK)).article
-            first_unseen = max(first_unseen, int(met.max()) + 1)
         return cls(
             world.name,
             world.timezone,
@@ -47,8 +46,24 @@ class Catalogue:
             model is not None and len(model.centroids) > 0,
             *(timeline.born, timeline.topic, timeline.topic_from),
             item_ids if world.events is None else world.events.item_ids,
-            first_unseen,
+            len(timeline.born),
         )
+
+    def shift_in(self, edition: str) -> int:
+        """The made-up articles of any other news come after all that the agent has learned of."""
+        if edition == self.edition:
+            return self.shift
+        shift = self.first_unseen - len(self.born)
+        return shift if self.first_unseen < _LAST_START else 0
+
+    def having_met(self, edition: str, shift: int, highest: int) -> Self:
+        """After learning about articles of this news, up to the shifted index `highest`."""
+        is_known = (edition, shift) == (self.edition, self.shift) and highest < self.first_unseen
+        if is_known or highest < len(self.born):
+            return self
+        starts_over = not shift and self.first_unseen >= _LAST_START
+        unseen = max(highest + 1, 0 if starts_over else self.first_unseen)
+        return replace(self, edition=edition, shift=shift, first_unseen=unseen)
 
     def has_the_articles_of(self, other: Self) -> bool:
         return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in _ARRAYS)
@@ -62,8 +77,7 @@ class Catalogue:
             fault = f"other topics: topic {place} was {ours}, and here is {theirs}"
         elif self.has_the_articles_of(other):
             ids = self.item_ids if len(self.item_ids) else other.item_ids
-            unseen = max(self.first_unseen, other.first_unseen)
-            return replace(other, item_ids=ids, first_unseen=unseen)
+            return replace(self, world=other.world, timezone=other.timezone, item_ids=ids)
         elif self.has_learned_topics:
             fault = "other topics: they were learned anew, and only their names are the same"
         elif reads_articles:
@@ -97,6 +111,7 @@ class Catalogue:
         if not (  # kernels check no index
             all(own[name].shape == (articles,) for name in _ARRAYS)
             and len(catalogue.item_ids) <= articles <= catalogue.first_unseen
+            and 0 <= catalogue.shift < MAX_ARTICLE_INDEX
             and 0 <= catalogue.topic.min() <= catalogue.topic.max() <= len(catalogue.topics)
             and len(catalogue.topics) < NUM_TOPICS
         ):

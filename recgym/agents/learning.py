@@ -32,6 +32,7 @@ class LearningAgent(Agent):
             raise RecgymError(
                 "pretrain() takes a world's log: simulator.log_before(simulator.today)."
             )
+        self._meet_log(log)
         if len(log.time):
             self._pretrain(log)
 
@@ -46,6 +47,7 @@ class LearningAgent(Agent):
         if info["time"] < self._time:  # the site was reset
             self._forget_site()
         self._time, self._served = info["time"], self._served + info["requests"]
+        observation, info = self._meet_step(observation, info)
         self._remember(observation, info)
         self._update(info)
 

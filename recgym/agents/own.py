@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from importlib import import_module
 from pathlib import Path
@@ -176,7 +176,8 @@ class _Checked(Agent):
     """Put before a user's subclass of `Agent`."""
 
     def act(self, observation: Observation, *arguments: Any, **options: Any) -> Any:
-        action = super().act(observation, *arguments, **options)
+        own = self._renumber(observation) if isinstance(observation, Mapping) else observation
+        action = super().act(own, *arguments, **options)
         try:
             ActionReader(self.feed, *np.shape(observation["mask"])[:-1]).read(action)
         except RecgymError as error:
@@ -184,6 +185,13 @@ class _Checked(Agent):
                 f"Agent '{self.settings.name}' returned a bad action: {error}"
             ) from None
         return action
+
+    def pretrain(self, log: Events) -> None:
+        self._meet_log(log)
+        super().pretrain(log)
+
+    def learn(self, observation: Observation, info: Info) -> None:
+        super().learn(*self._meet_step(observation, info))
 
     def _score(self, batch: Observation) -> np.ndarray:
         return checked_scores(self, super()._score(batch), batch["mask"] > 0)  # type: ignore[safe-super]
@@ -224,11 +232,12 @@ class OwnAgent(Wrapper):
 
     def pretrain(self, log: Events) -> None:
         if hasattr(self.own, "pretrain"):
+            self._meet_log(log)
             self.own.pretrain(log)
 
     def learn(self, observation: Observation, info: Info) -> None:
         if hasattr(self.own, "learn"):
-            self.own.learn(observation, info)
+            self.own.learn(*self._meet_step(observation, info))
 
     def weights(self) -> dict[str, np.ndarray]:
         return self._snapshots.take()

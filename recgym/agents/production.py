@@ -35,10 +35,7 @@ class ProductionAgent(Wrapper):
             raise RecgymError(f"{who} runs only in RecNewsLive-v0, as scenarios do.")
         world = site.simulator
         if world.trait_model is None:  # synthetic, so every article and member has a number
-            user_ids, item_ids = (
-                np.arange(len(world.population)),
-                np.arange(len(site.timeline.born)),
-            )
+            user_ids, item_ids = np.arange(len(world.population)), None
         elif world.events is None:
             raise RecgymError(f"{who} needs the site's ids, which an anonymous world lacks.")
         elif site.end > world.end:
@@ -51,9 +48,9 @@ class ProductionAgent(Wrapper):
             )
         else:
             user_ids = world.events.user_ids[world.population["reader"]]
-            item_ids = world.events.item_ids
+            item_ids = _typed(world.events.item_ids[1:])
         self._site, self._topics = site, pd.Index(world.topics, dtype="str")
-        self._user_ids, self._item_ids = _typed(user_ids), _typed(item_ids[1:])
+        self._user_ids, self._item_ids = _typed(user_ids), item_ids
 
     def _score(self, batch: Observation) -> np.ndarray:
         if self._site is None:
@@ -104,6 +101,8 @@ class ProductionAgent(Wrapper):
 
     def _items(self, articles: np.ndarray) -> Any:
         """Missing for those that a timed event invented."""
+        if self._item_ids is None:
+            return pd.array(articles, "Int64")
         places = np.where(articles <= len(self._item_ids), articles - 1, -1)
         return self._item_ids.take(places, allow_fill=True)
 

@@ -49,7 +49,7 @@ class Server:
         self._articles = {
             str(name): index for index, name in enumerate(catalogue.item_ids) if index
         }
-        self._next_article = catalogue.first_unseen
+        self._next_article = max(len(catalogue.born), catalogue.first_unseen - agent.article_shift)
         self._born = catalogue.born.astype(np.float64)
         self._topic = catalogue.topic.astype(np.int32)
         self._topic_from = catalogue.topic_from.astype(np.float64)

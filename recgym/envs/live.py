@@ -1,5 +1,6 @@
 """`RecNewsLive-v0`: the whole site on one clock."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import gymnasium as gym
@@ -14,7 +15,9 @@ from recgym.errors import RecgymError
 from recgym.features.columns import ACTIVENESS_COLUMN, allocate
 from recgym.features.events import format_time, to_seconds
 from recgym.simulators import Simulator, SimulatorLike, load_simulator
+from recgym.simulators.draws import Draw
 from recgym.simulators.engine import new_slates
+from recgym.simulators.news import Timeline
 from recgym.simulators.parameters import OneOrMore
 from recgym.simulators.site import MAX_READERS, Site, count_newcomers
 from recgym.simulators.timed_events import MAX_EVENTS, TimedEvent, check_events
@@ -53,6 +56,14 @@ class LiveSettings(SiteSettings):
     duration: Period = 7.0 * DAY
 
 
+@dataclass
+class Edition:
+    """Names the made-up articles that a site now has. Agents share it with the site, so that they
+    notice when a reset gives those indices to other articles."""
+
+    name: str = ""
+
+
 class RecNewsLiveEnv(gym.Env):
     """Serve every reader of a site, in batches, as their requests come in.
 
@@ -86,6 +97,9 @@ class RecNewsLiveEnv(gym.Env):
 
     ## Start and end
 
+    `reset(seed=)` opens `simulator.draw(seed)`, so each seed is another plausible site, with its
+    own news, hidden appeal, tastes and parameters. Under one seed every agent meets the same one.
+
     The clock starts at `start`, by default where the world's log ends. The site begins with
     `readers` readers; newcomers get the numbers after theirs. The run is `truncated` when no
     request is left within `duration`, and never `terminated`.
@@ -108,7 +122,10 @@ class RecNewsLiveEnv(gym.Env):
 
     ## Version history
 
-    - v0: the first version.
+    The id names the interface. `recgym.DYNAMICS_VERSION` numbers the results.
+
+    - Dynamics 2: the seed draws the site, and not only its readers and their luck.
+    - Dynamics 1: the first version.
     """
 
     metadata = METADATA
@@ -123,11 +140,13 @@ class RecNewsLiveEnv(gym.Env):
         self.end = self.start + feed.duration
         world, period = self.simulator, (self.start, self.end)
         check_events(world, feed.events, *period)
-        count_newcomers(world, feed.readers, *period, feed.events)
-        self.timeline = world.background_with(feed.events, *period).timeline
-        self._rulebook = None
+        world.check_reach(self.end)
+        count_newcomers(world.parameters, feed.readers, *period, feed.events)
+        self.draw, self.edition = Draw(world, 0), Edition()
+        """The site of the latest reset, and until the first that of seed 0."""
+        self._timeline: Timeline | None = None
         if feed.rules:
-            self._rulebook = feed.rules.to_rulebook(world, self.timeline, feed.slate_size, *period)
+            feed.rules.to_rulebook(world, self.timeline, feed.slate_size, *period)
         self.single_observation_space = feed.observation_space()
         self.single_action_space = feed.action_space()
         self.observation_space = feed.observation_space(feed.rows)
@@ -138,21 +157,41 @@ class RecNewsLiveEnv(gym.Env):
         self._served: dict[str, Any] = {}
         self._is_running = False
 
+    @property
+    def timeline(self) -> Timeline:
+        """The news of `draw`, from two days before the start."""
+        if self._timeline is None:
+            self._timeline = self.draw.news(self.start, self.end, self.settings.events)
+        return self._timeline
+
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
+        feed, period, luck = (
+            self.settings,
+            (self.start, self.end),
+            int(self.np_random.integers(2**62)),
+        )
+        self._is_running = False
+        self.draw = self.simulator.draw(luck if seed is None else seed)
+        self._timeline, rulebook = self.draw.background(*period, feed.events).timeline, None
+        self.edition.name = repr((self.draw.seed, *((*period, feed.events) if feed.events else ())))
+        if feed.rules:  # one seed's dearth of a topic must not stop a whole study
+            rulebook = feed.rules.to_rulebook(
+                self.simulator, self._timeline, feed.slate_size, *period, is_strict=False
+            )
         self._site = Site(
-            self.simulator,
-            readers=self.settings.readers,
-            num_candidates=self.settings.num_candidates,
+            self.draw,
+            readers=feed.readers,
+            num_candidates=feed.num_candidates,
             batch_size=self._rows,
             start=self.start,
             end=self.end,
-            seed=int(self.np_random.integers(2**62)),
-            threads=self.settings.threads,
-            rulebook=self._rulebook,
-            events=self.settings.events,
+            seed=luck,
+            threads=feed.threads,
+            rulebook=rulebook,
+            events=feed.events,
         )
         self._served, self._is_running = {}, True
         return self._observe()
@@ -212,6 +251,10 @@ class RecNewsLiveEnv(gym.Env):
         waiting = self._site.waiting
         members = self._site.crowd.minds["member"][waiting]
         return np.where(waiting < self.settings.readers, members, -1), self._site.request_times()
+
+    def reader_ids(self, readers: np.ndarray) -> np.ndarray:
+        """As `simulate_log` would name them: by their places among the world's members."""
+        return self._site.first_member + readers
 
     def activeness(self) -> np.ndarray:
         """Every reader's activeness score at the site's present time."""

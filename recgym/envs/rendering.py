@@ -25,9 +25,8 @@ def render_feed(
     time: float,
     articles: np.ndarray,
     clicked: np.ndarray,
-    timeline: Timeline | None = None,
+    timeline: Timeline,
 ) -> str:
-    timeline = timeline or world.background(time).timeline
     lines = [f"{reader} at {format_time(time)}"]
     for position, (article, click) in enumerate(zip(articles, clicked, strict=True), start=1):
         if article == 0:

@@ -105,7 +105,10 @@ class RecNewsEnv(gym.Env):
 
     ## Version history
 
-    - v0: the first version.
+    The id names the interface. `recgym.DYNAMICS_VERSION` numbers the results.
+
+    - Dynamics 2: a fitted world is one fixed draw, and other news follows a timeline's end.
+    - Dynamics 1: the first version.
     """
 
     metadata = METADATA
@@ -162,7 +165,9 @@ class RecNewsEnv(gym.Env):
             return NOTHING_SERVED
         time = self._episodes.crowd.profiles["last_time"][0]
         _, articles, clicked, _ = self._slates
-        return render_feed(self.simulator, "The reader", time, articles[0], clicked[0])
+        return render_feed(
+            self.simulator, "The reader", time, articles[0], clicked[0], self._episodes.timeline
+        )
 
     def private_scores(self, candidates: np.ndarray) -> np.ndarray:
         """What the logged policy alone knows of the present `candidates` (requests, candidates)."""

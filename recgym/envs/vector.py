@@ -127,8 +127,9 @@ class RecNewsVectorEnv(VectorEnv):
         if self.render_mode is None:
             return None
         times, (_, articles, clicked, _) = self._episodes.crowd.profiles["last_time"], self._slates
+        world, timeline = self.simulator, self._episodes.timeline
         return tuple(
-            render_feed(self.simulator, f"Reader {row}", times[row], articles[row], clicked[row])
+            render_feed(world, f"Reader {row}", times[row], articles[row], clicked[row], timeline)
             if steps
             else NOTHING_SERVED
             for row, steps in enumerate(self._episodes.state["steps"])

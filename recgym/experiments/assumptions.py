@@ -105,6 +105,9 @@ def change_world(world: Simulator, changes: Mapping[str, Any]) -> Simulator:
     if power != 1:
         exposure = (timeline.exposure.astype(float) ** power).clip(1e-30, 1e30)
         timeline = replace(timeline, exposure=exposure.astype(np.float32))
+        if newsroom := world.newsroom:
+            update = {"exposure_power": newsroom.exposure_power * power}
+            world = replace(world, newsroom=newsroom.model_copy(update=update))
     population["return_rate"] *= changes.get("return_rates", 1)
     rng, topics = np.random.default_rng(0), slice(1, len(world.topics) + 1)
     if changed.taste_spread != given.taste_spread:

@@ -74,6 +74,7 @@ def evaluate(
 def _attach_copy(agent: Agent, site: RecNewsLiveEnv, seed: int) -> Agent:
     agent = copy.copy(agent)  # the caller's stays attached to its own environment
     agent.rng = np.random.default_rng(derive_seed(seed, 1))
+    agent.leave_site()
     agent.attach(site)
     return agent
 

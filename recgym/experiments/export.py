@@ -143,7 +143,7 @@ class Exporter:
             at = requests[rows], positions
             columns = {
                 "request_id": at[0],
-                "user_id": served["readers"][at[0]],
+                "user_id": site.reader_ids(served["readers"][at[0]]),
                 "time": to_datetimes(served["request_time"][at[0]]),
                 "position": positions + 1,
                 "clicked": served["slate_clicks"][at],

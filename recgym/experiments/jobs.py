@@ -48,7 +48,7 @@ class Job:
 
     @property
     def site_key(self) -> tuple[str, float]:
-        """Jobs with the same one can share a built world, and the traffic cached in it."""
+        """Jobs with the same one can share a built world, and under one seed its draw too."""
         protocol = self.protocol
         return key_of(self.world_key, protocol.env.start), protocol.warm_up + protocol.duration
 

@@ -44,7 +44,8 @@ def _add(digest: Any, value: Any) -> None:
     elif isinstance(value, pd.DataFrame):
         value = list(value.columns), pd.util.hash_pandas_object(value, index=False).to_numpy()
     elif is_dataclass(value):
-        value = {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+        names = [field.name for field in fields(value) if field.init and field.compare]
+        value = {name: getattr(value, name) for name in names}
     if isinstance(value, np.ndarray) and value.dtype != object:
         digest.update(f"{value.dtype}{value.shape}".encode())
         digest.update(np.ascontiguousarray(value).tobytes())

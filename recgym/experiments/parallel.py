@@ -33,6 +33,7 @@ class Slot(ABC):
     """A way to reach one `Worker`."""
 
     site_key: object = None
+    seed: int | None = None
 
     @abstractmethod
     def call(self, method: str, *arguments: Any) -> Any:
@@ -102,9 +103,9 @@ class Crew:
         on_done: Callable[[Job, Result], object],
     ) -> None:
         self._worlds, self._exports, self._on_done = worlds, exports, on_done
-        self._waiting: dict[object, deque[Job]] = {}
+        self._waiting: dict[tuple[object, int | None], deque[Job]] = {}
         for job in jobs:
-            self._waiting.setdefault(job.site_key, deque()).append(job)
+            self._waiting.setdefault((job.site_key, job.seed), deque()).append(job)
         self._retries: deque[Job] = deque()
         self._deaths: Counter[Job] = Counter()
         self._slots: list[Slot] = []
@@ -190,7 +191,7 @@ class Crew:
         return False
 
     def _take(self, slot: Slot) -> Job | None:
-        """One in the world that the slot holds, or else in one that the fewest others hold."""
+        """One in the draw or the world that the slot holds, or else where the fewest others are."""
         # A job that may have killed a worker is kept out of this process.
         may_retry = not isinstance(slot, _ThisProcess)
         with self._changed:
@@ -202,10 +203,13 @@ class Crew:
                 return self._retries.popleft()
             if not self._waiting:
                 return None
-            key = slot.site_key
+            key = slot.site_key, slot.seed
             if key not in self._waiting:
-                holders = Counter(other.site_key for other in self._slots)
-                key = min(self._waiting, key=holders.__getitem__)
+                worlds = Counter(other.site_key for other in self._slots)
+                draws = Counter((other.site_key, other.seed) for other in self._slots)
+                near = [own for own in self._waiting if own[0] == slot.site_key]
+                key = min(near or self._waiting, key=lambda own: (worlds[own[0]], draws[own]))
+            slot.seed = key[1]
             job = self._waiting[key].popleft()
             if not self._waiting[key]:
                 del self._waiting[key]

@@ -12,6 +12,7 @@ from recgym.config import resolve_recipe
 from recgym.envs import RecNewsVectorEnv
 from recgym.errors import RecgymError, suggest
 from recgym.experiments.evaluation import Policy
+from recgym.simulators.draws import DYNAMICS_VERSION
 
 HORIZONS = {
     "demo": "7d",
@@ -40,7 +41,8 @@ def benchmark(
         episodes: Only the first so many, for a quick look. A result to cite needs them all.
 
     Returns:
-        Each episode's `seed`, `return`, `clicks` and `requests`.
+        Each episode's `seed`, `return`, `clicks` and `requests`. Its `attrs` hold what to cite with
+        them: the `environment`, the `world` and the version of the `dynamics`.
     """
     if not isinstance(world, str) or world not in HORIZONS:
         raise RecgymError(f"The benchmark has no world {world!r:.60}. {suggest(world, HORIZONS)}")
@@ -63,7 +65,9 @@ def benchmark(
         policy.attach(envs)
     totals = _play(policy, envs, episodes)
     counts = {"clicks": totals[:, 1].astype(int), "requests": totals[:, 2].astype(int)}
-    return pd.DataFrame({"seed": SEEDS[:episodes], "return": totals[:, 0], **counts})
+    table = pd.DataFrame({"seed": SEEDS[:episodes], "return": totals[:, 0], **counts})
+    table.attrs = {"environment": "RecNews-v0", "world": world, "dynamics": DYNAMICS_VERSION}
+    return table
 
 
 def _play(policy: Policy, envs: RecNewsVectorEnv, episodes: int) -> np.ndarray:

@@ -131,6 +131,7 @@ def train(
                     if board:
                         board.flush()
                     checkpoints.write()
+    training.agent.leave_site()
     if folder and checkpoints:
         training.agent.save(folder)
         storage.tidy(folder, KIND)

@@ -89,7 +89,7 @@ class Trial:
         rng = np.random.default_rng(derive_seed(seed, _SPLIT))
         lots = rng.permutation(len(site.activeness())) % len(agents)
         self.arms = [Arm(agent, site, protocol, lots == lot) for lot, agent in enumerate(agents)]
-        self._laws, self._tick_time, self._ticks = site.simulator.laws, -1.0, -1
+        self._laws, self._tick_time, self._ticks = site.draw.laws, -1.0, -1
 
     @classmethod
     def begin(

@@ -14,7 +14,6 @@ from recgym.simulators.news import News, Timeline, make_lottery, refresh_stories
 from recgym.simulators.parameters import REFERENCE_CANDIDATES
 from recgym.simulators.randomness import derive
 
-_BACKGROUND_KEY = -1  # no seed folds to the same readers
 _POLICY_NOISE = -100
 
 
@@ -32,12 +31,12 @@ class Background:
 
 
 def simulate_background(
-    laws: np.ndarray, population: np.ndarray, readers: int, timeline: Timeline
+    laws: np.ndarray, population: np.ndarray, readers: int, timeline: Timeline, key: int
 ) -> Background:
     laws = laws.copy()
     laws["churn"] = 0  # newcomers are taken to replace those who leave
     crowd = engine.new_crowd(laws, population, readers, 1, REFERENCE_CANDIDATES)
-    engine.enrol_site(crowd, _BACKGROUND_KEY, float(timeline.first_tick * TICK), np.zeros(0))
+    engine.enrol_site(crowd, key, float(timeline.first_tick * TICK), np.zeros(0))
     news, tally = timeline.to_news(REFERENCE_CANDIDATES), np.zeros(len(timeline.article), TALLY)
     tally["tick"], tally["article"] = timeline.ticks, timeline.article
     _serve_all(

@@ -69,19 +69,18 @@ class Episodes:
         earliest = world.start + DAY
         latest = max(earliest + DAY, world.end - horizon)
         end = latest + horizon
-        background = world.background(end)
-        self.news = background.news(num_candidates)
+        draw = world.draw()
+        background = draw.background(world.start, end)
+        self.timeline, self.news = background.timeline, background.news(num_candidates)
         self.editor, self._are_scores = None, are_scores
         if editorial_rules:
-            book = editorial_rules.to_rulebook(
-                world, background.timeline, slate_size, earliest, end
-            )
+            book = editorial_rules.to_rulebook(world, self.timeline, slate_size, earliest, end)
             self.editor, are_scores = Editor(book, size), False  # it serves the editor's picks
-        self.crowd = engine.new_crowd(world.laws, world.population, size, size, num_candidates)
+        self.crowd = engine.new_crowd(draw.laws, draw.population, size, size, num_candidates)
         self.state = np.zeros(size, EPISODE)
         self.threads = threads
         # As large a share of the readers is new as on a live site that runs for as long.
-        joining = world.parameters.new_readers * horizon / DAY
+        joining = draw.parameters.new_readers * horizon / DAY
         self._rules = np.zeros(1, _RULES)
         self._rules[0] = (
             *(earliest, latest, horizon, activeness_weight, joining / (1 + joining)),

@@ -11,7 +11,6 @@ from recgym.features.columns import NUM_TOPICS
 from recgym.features.events import Events, encode, merge
 from recgym.logs import Log
 from recgym.simulators.evidence import Choices, Evidence, logged_choices
-from recgym.simulators.life_cycles import continue_news
 from recgym.simulators.taste import taste_at
 from recgym.simulators.traits import TraitModel
 from recgym.simulators.world import Simulator
@@ -52,15 +51,15 @@ def predict_choices(
 def _look_up_truth(world: Simulator, events: Events, given_click: bool) -> np.ndarray:
     """In a synthetic world's own log, ids are indices, so appeal and taste are known."""
     foreign = RecgymError(
-        f"The synthetic world '{world.name}' can predict only for a log that it wrote. "
-        "For any other log, fit a world first."
+        f"The synthetic world '{world.name}' can predict only for a log that it wrote with "
+        "simulate_log. For any other log, a run's export included, fit a world first."
     )
     ids = (*events.item_ids[1:], *events.user_ids)
     if not all(name.isdecimal() and len(name) < 9 for name in ids):
         raise foreign
     if not world.start <= events.time[0] <= events.time[-1] < world.last_moment:
         raise foreign
-    timeline = continue_news(world.timeline, int(events.time[-1] // TICK) + 1)
+    timeline = world.draw().news(world.start, (events.time[-1] // TICK + 1) * TICK)
     article = np.concatenate([[0], events.item_ids[1:].astype(int)])[events.article]
     rows = timeline.find(events.ticks, article)
     if (rows < 0).any():

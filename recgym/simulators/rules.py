@@ -79,9 +79,18 @@ class Rules(Config):
             raise ValueError(f"rules: {_too_many(self._needs.total(), slate_size)}")
 
     def to_rulebook(
-        self, world: Simulator, timeline: Timeline, slate_size: int, start: float, end: float
+        self,
+        world: Simulator,
+        timeline: Timeline,
+        slate_size: int,
+        start: float,
+        end: float,
+        is_strict: bool = True,
     ) -> Rulebook:
-        """For a run from `start` to `end`. Rules that cannot hold throughout it are refused."""
+        """For a run from `start` to `end`. Rules that cannot hold throughout it are refused.
+
+        Unless `is_strict`, a minimum or a pin may lapse while the news has no article for it.
+        """
         run = timeline.between(int(start // TICK), math.ceil(end / TICK))
         caps = np.full(NUM_TOPICS, self.max_per_topic or slate_size).clip(max=slate_size)
         caps[0] = slate_size  # articles of unknown topic are no group
@@ -110,7 +119,7 @@ class Rules(Config):
                 elif pin.topic is not None:
                     book.pinned_topics[pin.position - 1] = world.find_topic(pin.topic)
             _check_room(book, run, world.topics)
-            self._check_supply(book, run, world.topics)
+            self._check_supply(book, run, world.topics, is_strict)
         except RecgymError as error:
             raise RecgymError(f"rules: {error}") from None
         return book
@@ -122,7 +131,9 @@ class Rules(Config):
     def _cap(self, topic: str) -> int:
         return self.topic_caps.get(topic, self.max_per_topic or MAX_SLATE_SIZE)
 
-    def _check_supply(self, book: Rulebook, run: Timeline, topics: list[str]) -> None:
+    def _check_supply(
+        self, book: Rulebook, run: Timeline, topics: list[str], is_strict: bool
+    ) -> None:
         """Every tick must have the articles that the rules ask for."""
         time, article = run.ticks * float(TICK), run.article
         topic = run.topic[article] * (time >= run.topic_from[article])
@@ -139,6 +150,8 @@ class Rules(Config):
                 )
 
         require(is_allowed, 1, "or more articles")
+        if not is_strict:
+            return
         is_pinned = np.isin(article, book.pinned_articles)
         for index, name in enumerate(topics, start=1):
             if book.minimums[index]:

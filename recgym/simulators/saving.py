@@ -18,6 +18,7 @@ from recgym.features.events import Events
 from recgym.simulators.appeal import AppealNetwork
 from recgym.simulators.engine import MAX_TRAITS, MEMBER
 from recgym.simulators.news import ARTICLE_COLUMNS, MAX_LIVE_ARTICLES, ROW_COLUMNS, Timeline
+from recgym.simulators.newsroom import Newsroom
 from recgym.simulators.parameters import Parameters
 from recgym.simulators.posterior import Posterior
 from recgym.simulators.traits import NUM_AFFINITIES, TraitModel
@@ -90,7 +91,9 @@ def save_simulator(world: Simulator, folder: Path) -> None:
         "findings": world.findings,
         "errors": world.errors,
         "checks": world.checks,
+        "backtests": world.backtests,
         "posterior": world.posterior.model_dump(),
+        "newsroom": world.newsroom and world.newsroom.model_dump(mode="json"),
         "habits_from_reads": world.habits_from_reads,
         "today": world.today,
         "timezone": world.timezone,
@@ -147,6 +150,8 @@ def _assemble(settings: dict[str, Any], arrays: dict[str, np.ndarray], where: st
         notes=tuple(settings["notes"]),
         habits_from_reads=bool(settings["habits_from_reads"]),
         posterior=Posterior.parse(settings.get("posterior", {}), where),
+        newsroom=Newsroom.parse(settings["newsroom"], where) if settings.get("newsroom") else None,
+        backtests=[dict(backtest) for backtest in settings.get("backtests", [])],
         findings=list(settings["findings"]),
         errors={name: float(error) for name, error in settings.get("errors", {}).items()},
         checks=dict(settings.get("checks", {})),
@@ -182,6 +187,7 @@ def _is_sound(world: Simulator) -> bool:
         and population["away"].min() >= 0
         and _within(population["entrant"], len(population))
         and timeline.topic.max() <= len(world.topics) < NUM_TOPICS
+        and (not world.newsroom or list(world.newsroom.articles.topics) == world.topics)
         and world.start <= world.today <= world.last_moment
         and (model is None) == (world.appeal_network is None)
         and (model is None or _model_fits(model, world.appeal_network, world.events))

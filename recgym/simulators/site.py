@@ -23,7 +23,8 @@ from recgym.simulators.timed_events import TimedEvent, draw_waves, redraw_tastes
 from recgym.simulators.visits import from_rhythm_times, to_rhythm_time
 
 if TYPE_CHECKING:
-    from recgym.simulators.world import Simulator
+    from recgym.simulators.draws import Draw
+    from recgym.simulators.parameters import Parameters
 
 MAX_READERS = 2_000_000
 
@@ -36,7 +37,7 @@ class Site:
 
     def __init__(
         self,
-        world: Simulator,
+        draw: Draw,
         *,
         readers: int,
         num_candidates: int,
@@ -48,15 +49,15 @@ class Site:
         rulebook: Rulebook | None = None,
         events: Sequence[TimedEvent] = (),
     ) -> None:
-        assert start >= world.start
-        background = world.background_with(events, start, end)
+        assert start >= draw.world.start
+        background = draw.background(start, end, events)
         self.timeline, self.end, self.threads = background.timeline, end, threads
         arrivals = np.append(
-            _draw_arrivals(world, readers, start, end, seed),
+            _draw_arrivals(draw.parameters, readers, start, end, seed),
             draw_waves(events, readers, start, end, seed),
         )
         self.crowd = engine.new_crowd(
-            world.laws, world.population, readers + len(arrivals), batch_size, num_candidates
+            draw.laws, draw.population, readers + len(arrivals), batch_size, num_candidates
         )
         self.first_member = engine.enrol_site(self.crowd, seed_key(seed), start, arrivals)
         self.editor = Editor(rulebook, len(self.crowd.minds)) if rulebook else None
@@ -153,12 +154,16 @@ class Site:
 
 
 def count_newcomers(
-    world: Simulator, readers: int, start: float, end: float, events: Sequence[TimedEvent] = ()
+    parameters: Parameters,
+    readers: int,
+    start: float,
+    end: float,
+    events: Sequence[TimedEvent] = (),
 ) -> float:
     """How many are expected to join a site. Too large a site is refused."""
-    rhythm = world.parameters.rhythm
+    rhythm = parameters.rhythm
     days = to_rhythm_time(rhythm, end) - to_rhythm_time(rhythm, start)
-    expected = world.parameters.new_readers * readers * days
+    expected = parameters.new_readers * readers * days
     expected += sum(event.new_readers.size(readers) for event in events if event.new_readers)
     if readers + expected > MAX_READERS:
         raise RecgymError(
@@ -169,14 +174,14 @@ def count_newcomers(
 
 
 def _draw_arrivals(
-    world: Simulator, readers: int, start: float, end: float, seed: int
+    parameters: Parameters, readers: int, start: float, end: float, seed: int
 ) -> np.ndarray:
     """A Poisson process in rhythm time. A longer run begins with a shorter one's newcomers."""
-    expected, rhythm = count_newcomers(world, readers, start, end), world.parameters.rhythm
+    expected, rhythm = count_newcomers(parameters, readers, start, end), parameters.rhythm
     if expected == 0:
         return np.zeros(0)
     waits = np.random.default_rng(seed).exponential(size=int(expected + 8 * expected**0.5 + 20))
-    days = to_rhythm_time(rhythm, start) + waits.cumsum() / (world.parameters.new_readers * readers)
+    days = to_rhythm_time(rhythm, start) + waits.cumsum() / (parameters.new_readers * readers)
     times = from_rhythm_times(rhythm, days)
     return times[times < end]
 

@@ -7,55 +7,13 @@ from pydantic import Field, model_validator
 
 from recgym.config import DAY, HOUR, Config, Period
 from recgym.features.articles import TICK
-from recgym.features.columns import NUM_TOPICS
-from recgym.features.events import offsets_of
 from recgym.simulators.engine import MEMBER
-from recgym.simulators.news import Timeline, arrange
+from recgym.simulators.newsroom import ORIGIN, ArticleRecipe, Newsroom
 from recgym.simulators.parameters import Parameters
 from recgym.simulators.world import Simulator
 
-_ORIGIN = 20_458 * DAY  # Monday 2026-01-05
 _MAX_ROWS = 20_000_000
 _PAST_CLICK_RATE = 0.035
-
-
-class Clickbait(Config):
-    share: float = Field(ge=0, le=1)
-    lure: float = Field(ge=0, le=10)
-    """Utility that such an article gains."""
-    bounce: float = Field(ge=0, le=1)
-    """The chance that a click on it is a bounce."""
-
-
-class Bursts(Config):
-    per_day: float = Field(ge=0, le=48)
-    articles: int = Field(ge=1, le=100)
-    """Published on one topic, within an hour of the event."""
-    lure: float = Field(ge=0, le=10)
-    """Utility that they have gained at the moment of the event."""
-    half_life: Period
-    """Of that gain."""
-
-
-class ArticleRecipe(Config):
-    per_day: int = Field(ge=1)
-    topics: dict[str, float] = Field(min_length=1, max_length=NUM_TOPICS - 1)
-    """Each topic's relative share of the articles."""
-    lifetime: Period
-    quality_spread: float = Field(ge=0, le=5)
-    """Standard deviation of an article's utility when new."""
-    staleness: float = Field(ge=0, le=5)
-    """Utility lost per unit of log(1 + age in hours)."""
-    editor_skill: float = Field(ge=0, le=5)
-    """Log exposure gained per unit of quality."""
-    editor_noise: float = Field(ge=0, le=5)
-    """Standard deviation of the rest of an article's log exposure."""
-    exposure_half_life: Period
-    """The median; articles vary around it."""
-    bounce: float = Field(0, ge=0, le=1)
-    """The chance that a click on an ordinary article is a bounce."""
-    clickbait: Clickbait | None = None
-    bursts: Bursts | None = None
 
 
 class ReaderRecipe(Config):
@@ -101,77 +59,17 @@ class WorldRecipe(Config):
 
 def synthesise(recipe: WorldRecipe) -> Simulator:
     article_rng, reader_rng = np.random.default_rng(recipe.seed).spawn(2)
-    shares = np.array(list(recipe.articles.topics.values()))
-    shares /= shares.sum()
+    newsroom = Newsroom(articles=recipe.articles, daily_rhythm=recipe.parameters.daily_rhythm)
     return Simulator(
         name=recipe.name,
         parameters=recipe.parameters,
         fitted=frozenset(),
-        timeline=_make_timeline(recipe, shares, article_rng),
-        population=_make_population(recipe, shares, reader_rng),
+        timeline=newsroom.write_timeline(recipe.timeline, article_rng),
+        population=_make_population(recipe, newsroom.topic_shares, reader_rng),
         topics=list(recipe.articles.topics),
-        today=_ORIGIN + recipe.log,
+        today=ORIGIN + recipe.log,
+        newsroom=newsroom,
         notes=(f"This world is synthetic. {recipe.about}".strip(),),
-    )
-
-
-def _publication_times(recipe: WorldRecipe, days: np.ndarray) -> np.ndarray:
-    """Seconds from the origin. Publication follows the readers' day, but never stops."""
-    daily = np.array(recipe.parameters.daily_rhythm)
-    rhythm = np.append(0, np.cumsum(daily / daily.sum() + 1 / 24)) / 2
-    return np.floor(days) * DAY + np.interp(days % 1, rhythm, np.arange(25) * HOUR)
-
-
-def _make_timeline(recipe: WorldRecipe, shares: np.ndarray, rng: np.random.Generator) -> Timeline:
-    articles, first_tick = recipe.articles, _ORIGIN // TICK
-    ticks, life = int(recipe.timeline // TICK), max(1, int(articles.lifetime // TICK))
-    span = -np.ceil(articles.lifetime / DAY), recipe.timeline / DAY
-    # One article to each equal share of the day. Article 0 is padding.
-    days = np.arange(*span, 1 / articles.per_day)
-    published = _publication_times(recipe, days + rng.random(len(days)) / articles.per_day)
-    topic = rng.choice(len(shares), len(days), p=shares) + 1
-    event = np.full(len(days), -np.inf)  # when the story broke, for the articles of a burst
-    if bursts := articles.bursts:
-        count = rng.poisson(bursts.per_day * (span[1] - span[0]))
-        events = np.repeat(_publication_times(recipe, rng.uniform(*span, count)), bursts.articles)
-        topics = np.repeat(rng.choice(len(shares), count, p=shares) + 1, bursts.articles)
-        published = np.append(published, events + HOUR * rng.random(len(events)) ** 2)
-        topic, event = np.append(topic, topics), np.append(event, events)
-    order = np.argsort(published, kind="stable")
-    birth = np.append(0, published[order] // TICK).astype(np.int32)
-    topic, event, count = np.append(0, topic[order]), np.append(-np.inf, event[order]), len(birth)
-
-    quality = rng.normal(0, articles.quality_spread, count)
-    prominence = articles.editor_skill * quality + rng.normal(0, articles.editor_noise, count)
-    half_life = articles.exposure_half_life * rng.lognormal(0, 0.5, count)
-    bounce = np.full(count, articles.bounce, np.float32)
-    if bait := articles.clickbait:
-        is_bait = rng.random(count) < bait.share
-        quality[is_bait] += bait.lure
-        bounce[is_bait] = bait.bounce
-
-    tick = birth[1:, None] + np.arange(life, dtype=np.int32)
-    is_live = (tick >= 0) & (tick < ticks)
-    article, age = np.nonzero(is_live)
-    article, age, tick = article + 1, age * TICK, tick[is_live]
-    appeal = quality[article] - articles.staleness * np.log1p(age / HOUR)
-    if bursts:
-        appeal += bursts.lure * 0.5 ** (
-            (tick * TICK - event[article]).clip(min=0) / bursts.half_life
-        )
-    exposure = np.exp(prominence[article].clip(-30, 30)) * (
-        0.5 ** (age / half_life[article]) + 0.01
-    )
-    rows = arrange(tick, exposure, rng.random(len(tick)))
-    return Timeline.of(
-        first_tick,
-        offsets_of(np.bincount(tick[rows], minlength=ticks)),
-        article=article[rows].astype(np.int32),
-        appeal=appeal[rows].astype(np.float32),
-        exposure=exposure[rows].astype(np.float32),
-        born=(first_tick + birth) * float(TICK),
-        topic=topic.astype(np.int32),
-        bounce=bounce,
     )
 
 

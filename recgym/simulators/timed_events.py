@@ -17,9 +17,9 @@ from recgym.config import HOUR, Config, Duration, Period, format_duration
 from recgym.errors import RecgymError
 from recgym.features.articles import TICK
 from recgym.features.events import offsets_of
-from recgym.features.readers import PROFILE
 from recgym.simulators.news import ARTICLE_COLUMNS, ROW_COLUMNS, Timeline
 from recgym.simulators.parameters import Probability, Utility
+from recgym.simulators.sequels import MEMORY_SLOTS
 
 if TYPE_CHECKING:
     from recgym.simulators.world import Simulator
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 MAX_EVENTS = 100
 _KINDS = ("news_burst", "taste_shift", "new_readers")
 _HALF_LIVES = 6  # for which a burst's articles stay live
-_MEMORY_SLOTS = PROFILE["memory"].shape[0]
 
 
 class NewsBurst(Config):
@@ -167,9 +166,9 @@ def _add_burst(
         return np.add.reduceat(weights * values, starts) / np.add.reduceat(weights, starts)
 
     # Of a block of new indices, those whose slots in a reader's memory are least in use.
-    block, crowded = len(timeline.born) + np.arange(_MEMORY_SLOTS), timeline.between(*period)
-    use = np.bincount(crowded.article % _MEMORY_SLOTS, crowded.exposure, _MEMORY_SLOTS)
-    articles = block[np.argsort(use[block % _MEMORY_SLOTS], kind="stable")[: burst.articles]]
+    block, crowded = len(timeline.born) + np.arange(MEMORY_SLOTS), timeline.between(*period)
+    use = np.bincount(crowded.article % MEMORY_SLOTS, crowded.exposure, MEMORY_SLOTS)
+    articles = block[np.argsort(use[block % MEMORY_SLOTS], kind="stable")[: burst.articles]]
     catalogue = {
         "born": first_tick * TICK,
         "topic": topic,

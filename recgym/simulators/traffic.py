@@ -9,6 +9,7 @@ import numpy as np
 from recgym.features.columns import allocate
 from recgym.features.events import Events, offsets_of, to_datetimes
 from recgym.simulators import engine
+from recgym.simulators.draws import FIXED_SEED
 from recgym.simulators.incumbent import score_batch
 from recgym.simulators.parameters import REFERENCE_CANDIDATES
 from recgym.simulators.plackett_luce import draw_chances, softmax_weights
@@ -29,8 +30,9 @@ class Traffic(NamedTuple):
 
 
 def record_traffic(world: Simulator, readers: int, start: float, end: float, seed: int) -> Traffic:
+    """In the seed's draw; but a synthetic world keeps its own news, which `predict` looks up."""
     site = Site(
-        world,
+        world.draw(None if world.appeal_network is None or seed == FIXED_SEED else seed),
         readers=readers,
         num_candidates=REFERENCE_CANDIDATES,
         batch_size=_BATCH_SIZE,

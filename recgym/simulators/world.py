@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,17 +11,16 @@ import numpy as np
 from pydantic import Field
 
 from recgym.config import DAY, Config, Period, is_yaml
-from recgym.errors import RecgymError, suggest
+from recgym.errors import RecgymError, check_seed, suggest
 from recgym.features.articles import TICK
 from recgym.features.events import Events, format_time
 from recgym.simulators.appeal import AppealNetwork
-from recgym.simulators.background import Background, simulate_background
-from recgym.simulators.life_cycles import continue_news
+from recgym.simulators.draws import FIXED_SEED, Draw
 from recgym.simulators.news import Timeline
+from recgym.simulators.newsroom import Newsroom
 from recgym.simulators.parameters import TABLES, Parameters
 from recgym.simulators.posterior import Posterior
 from recgym.simulators.site import MAX_READERS
-from recgym.simulators.timed_events import TimedEvent, change_news, changes_news
 from recgym.simulators.traffic import record_traffic, to_plain_table
 from recgym.simulators.traits import TraitModel
 from recgym.simulators.verdict import state_verdict
@@ -33,7 +31,7 @@ if TYPE_CHECKING:
     from recgym.logs import Log, LogLike
 
 MAX_DAYS_AHEAD = 120
-_OWN_LOG_READERS, _OWN_LOG_SEED = 1000, 2**62  # a seed that no run is likely to share
+_OWN_LOG_READERS = 1000
 
 
 class _LogRequest(Config):
@@ -44,7 +42,9 @@ class _LogRequest(Config):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulator:
-    """A fitted or synthetic world. Its dynamics never change, so environments share one.
+    """A fitted or synthetic world. It never changes, so environments share one.
+
+    It holds what is known of a site, and `draw` gives one site that this allows.
 
     Times are seconds since 1970, local to the site.
     """
@@ -70,12 +70,18 @@ class Simulator:
     """Whether visits were fitted on reading histories, which are denser than the log's clicks."""
     posterior: Posterior = field(default_factory=Posterior)
     """What the log left uncertain, beyond the errors in the timeline and the population."""
+    newsroom: Newsroom | None = None
+    """How a synthetic world writes each seed's articles."""
     findings: list[str] = field(default_factory=list)
     """What the latest validation found, in plain sentences."""
     errors: dict[str, float] = field(default_factory=dict)
     """The relative errors that it measured, by figure."""
     checks: dict[str, str] = field(default_factory=dict)
     """How it marked each figure: `passed`, `failed` or `not measured`."""
+    backtests: list[dict[str, Any]] = field(default_factory=list, compare=False)
+    """For each arm of a past A/B test: its `arm`, `baseline` and `metric`; the relative lift that
+    was `predicted`, from `low` to `high`; that `measured`, from `measured_low` to `measured_high`;
+    and the test's `start` and `end`."""
     _cache: dict[Any, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -156,6 +162,25 @@ class Simulator:
         probability = predict(self, log, bool(given_click))
         return log.impressions[["request_id", "item_id"]].assign(probability=probability)
 
+    def draw(self, seed: int | None = None) -> Draw:
+        """The site of this seed: its news, its articles' true appeal, its tastes and parameters.
+
+        `RecNewsLive-v0` runs it under the same seed. With no seed it is the fixed one of episodes.
+        """
+        seed = None if seed is None else check_seed(seed)
+        place = "fixed draw" if seed is None else "latest draw"
+        known = self._cache.get(place)
+        if known is None or known.seed != seed:
+            known = self._cache[place] = Draw(self, seed)
+        return known
+
+    def check_reach(self, time: float) -> None:
+        if time > self.last_moment:
+            raise RecgymError(
+                f"A run cannot go more than {MAX_DAYS_AHEAD} days past the end of the world's "
+                f"timeline ({format_time(self.end, 'm')})."
+            )
+
     def read_log(self, log: LogLike) -> Log:
         """A log of this site, in the world's time zone."""
         return read_local_log(log, self.timezone)
@@ -163,7 +188,10 @@ class Simulator:
     def simulate_log(
         self, *, readers: int = 1000, duration: str = "7d", seed: int = 0
     ) -> pd.DataFrame:
-        """A log in the plain schema: the logged policy's traffic from the timeline's start."""
+        """A log in the plain schema: the logged policy's traffic from the timeline's start.
+
+        A fitted world's comes from the seed's draw. A synthetic one's always has its own news.
+        """
         request = _LogRequest.parse(
             {"readers": readers, "duration": duration, "seed": seed}, "simulate_log"
         )
@@ -190,27 +218,9 @@ class Simulator:
             return self.events.before(time)
         if ("log", time) not in self._cache:
             readers = max(_OWN_LOG_READERS, self.parameters.background_readers)
-            traffic = record_traffic(self, readers, self.start, time, _OWN_LOG_SEED)
+            traffic = record_traffic(self, readers, self.start, time, FIXED_SEED)
             self._cache["log", time] = traffic.events
         return self._cache["log", time]
-
-    def background(self, until: float) -> Background:
-        """The background traffic until at least `until`. A longer one starts with a shorter one."""
-        known = self._cache.get("background")
-        if known is None or known.timeline.end_tick * TICK < until:
-            known = self._cache["background"] = self._simulate(self._timeline_until(until))
-        return known
-
-    def background_with(self, events: Sequence[TimedEvent], start: float, end: float) -> Background:
-        """That of a site that is open from `start` to `end`, and on which these events happen."""
-        events = [event for event in events if changes_news(event)]
-        if not events:
-            return self.background(end)
-        key, known = self._cache.get("eventful", (None, None))
-        if key != (events, start, end):
-            known = self._simulate(change_news(self, self._timeline_until(end), events, start))
-            self._cache["eventful"] = (events, start, end), known
-        return known
 
     def find_topic(self, name: str) -> int:
         if name not in self.topics:
@@ -233,18 +243,6 @@ class Simulator:
                 cause = ": it was saved without its log's ids" if is_anonymous else ""
                 raise RecgymError(f"the world has no article '{name}'{cause}.")
         return [indices[name] for name in ids]
-
-    def _timeline_until(self, until: float) -> Timeline:
-        if until > self.last_moment:
-            raise RecgymError(
-                f"A run cannot go more than {MAX_DAYS_AHEAD} days past the end of the world's "
-                f"timeline ({format_time(self.end, 'm')})."
-            )
-        return continue_news(self.timeline, math.ceil(until / TICK))
-
-    def _simulate(self, timeline: Timeline) -> Background:
-        readers = self.parameters.background_readers
-        return simulate_background(self.laws, self.population, readers, timeline)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
