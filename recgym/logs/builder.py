@@ -100,6 +100,8 @@ class LogBuilder:
             requests.number_requests(rows)
             ids["request_id"] = pd.RangeIndex(rows["request_id"][-1] + 1)
             self.assume("No 'request_id' column: a reader's rows at one time are a request.")
+        if "agent" in rows:
+            requests.check_agents(rows, ids)
         pyarrow.default_memory_pool().release_unused()
         requests.arrange(rows, self.ledger)
         if self._clicks:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from recgym.errors import RecgymError
@@ -44,30 +45,37 @@ class Log:
     candidates: pd.DataFrame | None = None
     """What each request could have shown, where the site records it: `request_id`, `item_id` (as
     categorical text), and any `topic`, `published` and scores."""
+    record_ends: pd.Series | None = None
+    """By `user_id` as text, when the log stopped following a reader, where that is before its own
+    end. Their later silence says nothing about them."""
 
     def before(self, time: str | datetime) -> "Log":
         """The log as it stood at `time`: only what happened strictly earlier."""
         moment = parse_moment(time, self.timezone)
-        impressions = self.impressions[self.impressions["time"] < moment]
-        if impressions.empty:
+        is_earlier = self.impressions["time"] < moment
+        if not is_earlier.any():
             start = self.impressions["time"].min()
             raise RecgymError(f"{self.name} is empty before {moment}: it starts at {start}.")
-        for name in impressions.select_dtypes("category"):
-            impressions[name] = impressions[name].cat.remove_unused_categories()
         reads = self.reads
         if reads is not None:
             reads = reads[reads["time"] < moment].reset_index(drop=True)
             reads["until"] = reads["until"].clip(upper=moment)
+        return replace(self.select(is_earlier), reads=reads)
+
+    def select(self, rows: pd.Series | np.ndarray) -> "Log":
+        """With only the impressions that this mask keeps, and their articles and candidates."""
+        impressions = self.impressions[rows].reset_index(drop=True)
+        for name in impressions.select_dtypes("category"):
+            impressions[name] = impressions[name].cat.remove_unused_categories()
         articles = self.articles[self.articles["item_id"].isin(impressions["item_id"].unique())]
         candidates = self.candidates
         if candidates is not None:
-            is_earlier = candidates["request_id"].isin(impressions["request_id"].unique())
-            candidates = candidates[is_earlier].reset_index(drop=True)
+            is_kept = candidates["request_id"].isin(impressions["request_id"].unique())
+            candidates = candidates[is_kept].reset_index(drop=True)
         return replace(
             self,
-            impressions=impressions.reset_index(drop=True),
+            impressions=impressions,
             articles=articles.reset_index(drop=True),
-            reads=reads,
             candidates=candidates,
         )
 

@@ -39,6 +39,19 @@ def number_requests(rows: Columns) -> None:
     rows["request_id"] = np.cumsum(np.append(False, is_start), dtype=np.int32)
 
 
+def check_agents(rows: Columns, ids: dict[str, pd.Index]) -> None:
+    agents = np.empty(len(ids["request_id"]), rows["agent"].dtype)
+    agents[rows["request_id"]] = rows["agent"]
+    if (differs := agents[rows["request_id"]] != rows["agent"]).any():
+        row = differs.argmax()
+        first, second = ids["agent"][[rows["agent"][row], agents[rows["request_id"][row]]]]
+        raise RecgymError(
+            f"the request of reader '{ids['user_id'][rows['user_id'][row]]}' at "
+            f"{pd.Timestamp(rows['time'][row])} has the agents '{first!s:.60}' and "
+            f"'{second!s:.60}'. The column 'agent' names the one policy that served a request."
+        )
+
+
 def arrange(rows: Columns, ledger: Ledger) -> None:
     """Sort by time, request, position and article, so that the file's order tells nothing."""
     starts = np.empty(rows["request_id"].max() + 1, rows["time"].dtype)

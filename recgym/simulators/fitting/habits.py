@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from recgym.features.columns import COLUMNS
-from recgym.features.events import Events
+from recgym.features.events import Events, to_seconds
 from recgym.features.replay import Queries, replay
 from recgym.logs import Log
 from recgym.simulators.fitting.returns import Habits, fit_returns
@@ -44,6 +44,9 @@ def fit_habits(
         steps = read_steps(log, events.user_ids)
     else:
         steps = _steps_with_causes(events, readers, bool(click_share))
+    if log.record_ends is not None and not from_reads:
+        ends = to_seconds(log.record_ends.reindex(events.user_ids).to_numpy())
+        steps["until"] = np.fmin(steps["until"], ends[steps["reader"]])
     steps["reader"] = pd.Index(readers).get_indexer(steps["reader"])
     steps = cut_visits(steps[steps["reader"] >= 0])
     if not click_share:
