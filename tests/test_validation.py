@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,25 +13,36 @@ import recgym
 from recgym import RecgymError
 from recgym.cli import app
 from recgym.config import DAY
+from recgym.experiments.validation.figures import Figure
 from recgym.experiments.validation.held_out import Window
+from recgym.experiments.validation.marks import mark
 from recgym.experiments.validation.report import MEANINGS
+from recgym.experiments.vouching import checks_of
 from recgym.ranks import mean_group_auc
+
+
+def unchecked():
+    """Validation writes into these, and copies of a world would share them."""
+    return {"findings": [], "errors": {}, "checks": {}}
 
 
 @pytest.fixture(scope="module")
 def validated(tmp_path_factory, fitted, demo_table):
     folder = tmp_path_factory.mktemp("validation")
-    replace(fitted, name="<script>", findings=[]).save(folder / "world")
+    replace(fitted, name="<script>", **unchecked()).save(folder / "world")
     demo_table.to_parquet(folder / "log.parquet")
     arguments = ["validate", folder / "world", folder / "log.parquet", "--out", folder / "out"]
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert "return_gap_ks" in result.output
+    assert result.output.startswith("It passed ")
+    assert re.search("return_gap_ks +passed", result.output)
     return folder, json.loads((folder / "out" / "fidelity.json").read_text())
 
 
 def test_a_world_fitted_from_the_engines_own_log_is_near_the_floor(validated):
     _, fidelity = validated
     assert fidelity["not_measured"] == {}
+    for name in (*checks_of("clicks_per_reader"), "age_calibration", "repeat_calibration"):
+        assert fidelity["checks"][name] == "passed"
     assert fidelity["auc"] > fidelity["auc_baseline"] + 0.05
     assert fidelity["ctr_simulated"] == pytest.approx(fidelity["ctr_real"], rel=0.12)
     for name in ("return_gap_ks", "visit_length_tv", "daily_rhythm_tv", "popularity_ks"):
@@ -51,7 +63,10 @@ def test_the_figures_follow_from_the_simulated_log(validated, demo_table):
     assert ks_2samp(gaps(simulated), gaps(demo_table)).statistic == pytest.approx(
         fidelity["return_gap_ks"], abs=1e-3
     )
-    assert simulated["item_id"].isin(demo_table["item_id"]).all()
+    is_drawn = simulated["item_id"] > demo_table["item_id"].max()
+    fitted_ids = demo_table["item_id"][demo_table["time"] < "2026-01-12"]
+    assert 0.5 < is_drawn.mean() < 1
+    assert simulated["item_id"][~is_drawn].isin(fitted_ids).all()
     assert simulated["user_id"].isin(demo_table["user_id"]).mean() > 0.95
     assert simulated["time"].min() >= pd.Timestamp("2026-01-12")
 
@@ -64,32 +79,60 @@ def test_later_reports_repeat_the_findings(validated, fitted):
         text = (folder / page / "report.html").read_text(encoding="utf-8")
         assert "It was checked on 2026-01-12 00:00 to" in text
         assert "<script>" not in text
+    page = (folder / "out" / "report.html").read_text(encoding="utf-8")
+    assert re.search("<h2>(.*?)</h2>", page)[1] == fidelity["conclusion"][0]
+    assert recgym.load_simulator(folder / "world").checks == fidelity["checks"]
     assert recgym.load_simulator(folder / "world").verdict == fidelity["findings"]
     assert "has not been checked" in replace(fitted, findings=[]).verdict[0]
 
 
 def test_a_wrong_world_is_caught(fitted, demo_table):
     changes = {"daily_rhythm": (1.0,) * 24, "leave_after_click": (0.9,), "base_utility": -1.0}
-    world = replace(fitted, parameters=fitted.parameters.model_copy(update=changes), findings=[])
-    recgym.validate(world, demo_table[demo_table["time"] >= "2026-01-12"])
+    changes |= {"times_seen": 0.5, "logged_policy": {"age": 3.0, "times_seen": 2.0}}
+    world = replace(fitted, parameters=fitted.parameters.model_copy(update=changes), **unchecked())
+    fidelity = recgym.validate(world, demo_table[demo_table["time"] >= "2026-01-12"])
     (doubts,) = (text for text in world.verdict if text.startswith("It cannot be relied on"))
-    for name in ("daily_rhythm_tv", "visit_length_tv", "ctr_error"):
+    for name in ("daily_rhythm_tv", "visit_length_tv", "light_ctr_error", "repeat_calibration"):
         assert name in doubts
+    for name in ("ctr_error", "policy_auc", "article_age_ks"):
+        assert world.checks[name] == "failed"
+    assert fidelity["conclusion"][1].startswith(
+        "It cannot compare policies on ctr: the world failed"
+    )
 
 
-def test_the_simulation_does_not_follow_the_real_readers(validated, fitted, demo_table):
-    """Giving the held-out day to other readers changes when nobody first comes."""
+def test_the_simulation_takes_nothing_from_the_held_out_days(validated, fitted, demo_table):
+    """Other readers click three times as often, on other articles, and the world goes its way."""
     folder, _ = validated
     later = demo_table[demo_table["time"] >= "2026-01-12"]
-    swapped = later.assign(
-        user_id=later["user_id"].max() + later["user_id"].min() - later["user_id"]
+    other = later.assign(
+        user_id=later["user_id"].max() + later["user_id"].min() - later["user_id"],
+        item_id=later["item_id"].max() + later["item_id"].min() - later["item_id"],
+        clicked=later["clicked"] | (np.random.default_rng(0).random(len(later)) < 0.1),
     )
-    recgym.validate(replace(fitted, findings=[]), swapped, out=folder / "swapped")
+    fidelity = recgym.validate(replace(fitted, **unchecked()), other, out=folder / "other")
     first, second = (
-        pd.read_parquet(folder / name / "simulated.parquet").groupby("user_id")["time"].min()
-        for name in ("out", "swapped")
+        pd.read_parquet(folder / name / "simulated.parquet")[["time", "published", "clicked"]]
+        for name in ("out", "other")
     )
-    assert np.mean(first.reindex(second.index) == second) > 0.98
+    pd.testing.assert_frame_equal(first, second)
+    assert fidelity["checks"]["ctr_error"] == "failed"
+
+
+@pytest.mark.parametrize(
+    ("value", "floor", "word"),
+    [
+        (0.12, 0.03, "passed"),
+        (0.14, 0.03, "failed"),
+        (0.5, 0.97, "failed"),
+        (0.09, np.nan, "passed"),
+        (0.14, np.nan, "not measured"),
+        (0.5, np.nan, "failed"),
+        (np.nan, 0.03, "not measured"),
+    ],
+)
+def test_a_figure_passes_near_its_floor_unless_the_floor_is_useless(value, floor, word):
+    assert mark("volume_error", Figure(value, floor=floor)).word == word
 
 
 def test_the_floor_is_a_week_earlier_where_those_days_were_logged():
@@ -114,7 +157,7 @@ def test_days_that_follow_a_long_gap_have_no_floor(demo_table, quick_fit, clicks
     assert fidelity["start"].startswith("2026-02-06")
     assert fidelity["visit_length_tv"] is not None
     assert fidelity["visit_length_tv_floor"] is None
-    assert not any("floor 0" in sentence for sentence in world.verdict)
+    assert fidelity["article_age_ks"] < 0.3
 
 
 def test_the_logged_policy_shows_slates_of_the_logs_size(quick_fit):

@@ -23,7 +23,8 @@ def main(ebnerd, globo, seed=0):
         )
         print(f"\n{log.name} until {until}: {seconds}")
         for row in figure_rows(fidelity):
-            print("{:18} {:>6} (baseline {:>6}, floor {:>6})".format(row["name"], *row["cells"]))
+            cells = "{:>6} (baseline {:>6}, floor {:>6}, limit {:>6})".format(*row["cells"])
+            print(f"{row['name']:18} {cells} {row['mark']}")
 
 
 if __name__ == "__main__":

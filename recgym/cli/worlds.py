@@ -79,9 +79,10 @@ def validate(
     timezone = timezone or (None if is_yaml(log) else zone)
     read = read_log(log, columns, articles, timezone, time_format, encoding)
     fidelity = recgym.validate(world, read, out=out, seed=seed)
-    table = Table("figure", "world", "baseline", "floor", box=None)
+    console.print(*fidelity["conclusion"], "", sep="\n", soft_wrap=True)
+    table = Table("figure", "mark", "world", "baseline", "floor", "limit", box=None)
     for row in figure_rows(fidelity):
-        table.add_row(row["name"], *row["cells"])
+        table.add_row(row["name"], row["mark"], *row["cells"])
     console.print(table, "")
     console.print(*fidelity["findings"], sep="\n")
     console.print(

@@ -253,7 +253,7 @@ def _add_variants(case: Case, world: Simulator, decision: Decision) -> None:
             case.variants.append(Variant(name, value, changed))
     if case.is_synthetic:
         return
-    if plan.log is None and (decision.refits or not world.errors):
+    if plan.log is None and (decision.refits or not world.checks):
         case.world = plan = replace(plan, log=log_within(world))
     if plan.log is None and decision.refits:
         raise RecgymError(

@@ -76,7 +76,7 @@ def fit_like(world: Simulator, log: Log, titles: str | None, seed: int) -> Simul
 
 
 def check_on_last_days(world: Simulator, log: Log, titles: str | None) -> dict[str, Any]:
-    """The `errors` and `findings` of a world fitted likewise to all but the end of the log."""
+    """The `checks`, `errors` and `findings` of a world fitted likewise to the start of the log."""
     from recgym.experiments.validation import validate
 
     assert world.events is not None
@@ -88,6 +88,8 @@ def check_on_last_days(world: Simulator, log: Log, titles: str | None) -> dict[s
         earlier = fit_like(world, log.before(cut), titles, 0)
         validate(earlier, log, progress=False)
     except RecgymError as error:
-        return {"errors": {}, "findings": [f"It could not be checked against later days: {error}"]}
+        lack = f"It could not be checked against later days: {error}"
+        return {"checks": {}, "errors": {}, "findings": [lack]}
     opening = f"To measure its error, it was fitted again to the log before {cut}."
-    return {"errors": earlier.errors, "findings": [opening, *earlier.findings]}
+    findings = [opening, *earlier.findings]
+    return {"checks": earlier.checks, "errors": earlier.errors, "findings": findings}

@@ -132,7 +132,7 @@ class Runner:
     def _validate(self, case: Case, checks: dict[str, Any]) -> Case:
         """Measure a fitted world's error, unless `recgym validate` has."""
         world, log, titles = case.world.base, case.world.log, case.world.titles
-        if case.grounds.errors or log is None or not isinstance(world, Simulator):
+        if case.grounds.checks or log is None or not isinstance(world, Simulator):
             return case
         key = key_of(versions(), "validation", case.world.base_key)
         if not (check := checks.get(key) or self._store.read(key)):
@@ -140,7 +140,8 @@ class Runner:
             self._store.write(key, check := check_on_last_days(world, log, titles))
         checks[key] = check
         verdict = replace(world, findings=check["findings"]).verdict
-        return replace(case, grounds=replace(case.grounds, errors=check["errors"]), verdict=verdict)
+        grounds = replace(case.grounds, checks=check["checks"], errors=check["errors"])
+        return replace(case, grounds=grounds, verdict=verdict)
 
     def _do(
         self,

@@ -7,6 +7,10 @@ from recgym.experiments.grounds import Grounds, log_ratio
 from recgym.experiments.metrics import OF_ABSENCES, OF_RETURNS, OF_SHOWINGS, base_of
 from recgym.simulators.verdict import FAILED, PASSED
 
+BLIND_LOG = (
+    "the log has no order within slates and no random traffic, so it cannot show how much the "
+    "incumbent knew"
+)
 _OF_CLICKS = ("ctr_error", "calibration_error")
 _METRIC_CHECKS = {
     "clicks_per_reader": (*_OF_CLICKS, "volume_error"),
@@ -19,6 +23,7 @@ _METRIC_CHECKS = {
 
 
 class Departure(NamedTuple):
+    subject: str
     words: tuple[str, str]
     """For less of it, and for more."""
     worth: float
@@ -28,13 +33,22 @@ class Departure(NamedTuple):
 
 DEPARTURES = {
     "age": Departure(
-        ("fresher articles", "older articles"), 0.3, ("article_age_ks", "age_calibration")
+        "the age of their articles",
+        ("fresher articles", "older articles"),
+        0.3,
+        ("article_age_ks", "age_calibration"),
     ),
     "rarity": Departure(
-        ("fewer rarely shown articles", "more rarely shown articles"), 0.7, ("rarity_calibration",)
+        "their use of rarely shown articles",
+        ("fewer rarely shown articles", "more rarely shown articles"),
+        0.7,
+        ("rarity_calibration",),
     ),
-    "times_seen": Departure(("fewer repeats", "more repeats"), 0.6, ("repeat_calibration",)),
+    "times_seen": Departure(
+        "their repeats", ("fewer repeats", "more repeats"), 0.6, ("repeat_calibration",)
+    ),
     "topic_lift": Departure(
+        "how they personalise",
         ("less of each reader's favourite topics", "more of each reader's favourite topics"),
         1.0,
         ("taste_calibration",),
@@ -85,10 +99,7 @@ def find_obstacles(
         cause = "0 or assumed" if grounds.is_fitted else "0"
         return [f"no policy is known to move {metric} here, since every aversion is {cause}"]
     if has_incumbent and not grounds.knows_incumbent and base not in OF_SHOWINGS:
-        obstacles.append(
-            "the log has no order within slates and no random traffic, so it cannot show how much "
-            "the incumbent knew"
-        )
+        obstacles.append(BLIND_LOG)
     if names := failed(checks_of(metric)):
         obstacles.append(f"the world failed {names}, on which {metric} rests")
     return obstacles + [

@@ -11,9 +11,12 @@ from recgym.errors import RecgymError, check_seed
 from recgym.experiments.publishing import check_folder, publish
 from recgym.experiments.validation.articles import check_articles
 from recgym.experiments.validation.clicks import check_clicks
-from recgym.experiments.validation.findings import state_findings
+from recgym.experiments.validation.figures import Figure
+from recgym.experiments.validation.findings import conclude, state_findings
 from recgym.experiments.validation.habits import check_habits
 from recgym.experiments.validation.held_out import HELD_OUT_INPUTS, HeldOut
+from recgym.experiments.validation.incumbent import check_incumbent
+from recgym.experiments.validation.marks import mark
 from recgym.experiments.validation.report import render_fidelity
 from recgym.features.events import format_time
 from recgym.logs import LogLike
@@ -37,30 +40,34 @@ def validate(
 ) -> dict[str, Any]:
     """Simulate up to a week after a world's fit under its logged policy, and compare with the log.
 
-    The findings are kept with the world, and in its folder if it is given as one, so that later
-    reports repeat them.
+    The findings and marks are kept with the world, and in its folder if it is given as one, so
+    that later reports and verdicts heed them.
 
     Args:
         log: The site's log. It may be just the part after the fit.
         out: A folder for `fidelity.json`, `report.html` and `simulated.parquet`.
 
     Returns:
-        What `fidelity.json` holds. Each figure comes with `_baseline` and `_floor`, and is None,
-        with the reason under `not_measured`, where the log cannot give it.
+        What `fidelity.json` holds. Each figure comes with `_baseline`, `_floor` and the `_limit`
+        at which it passes. `checks` marks it `passed`, `failed` or `not measured`, and
+        `not_measured` says why it was not.
     """
     rng, world = np.random.default_rng(check_seed(seed)), check_validation(simulator, out)
     with progress_bar(progress) as update:
         update("Simulating the days after the fit")
         days = HeldOut(world, world.read_log(log), rng)
         update("Comparing them with the log")
-        figures = check_clicks(days, rng) | check_habits(days, rng) | check_articles(days, rng)
-    world.findings[:] = state_findings(figures, days)
-    # Where every counted request has a click, CTR only reflects the sizes of the slates.
-    relative = [name for name in _ERRORS if name != "ctr_error" or not world.parameters.click_share]
+        figures: dict[str, Figure] = {}
+        for check in (check_clicks, check_incumbent, check_habits, check_articles):
+            figures |= check(days, rng)
+    marks = {name: mark(name, figure) for name, figure in figures.items()}
+    world.findings[:] = state_findings(figures, marks, days)
     world.errors.clear()
     world.errors.update(
-        {name: float(figures[name].value) for name in relative if np.isfinite(figures[name].value)}
+        {name: float(figures[name].value) for name in _ERRORS if np.isfinite(figures[name].value)}
     )
+    world.checks.clear()
+    world.checks.update({name: marks[name].word for name in marks})
     fidelity: dict[str, Any] = {
         "recgym": "fidelity",
         "format": storage.format_of("fidelity"),
@@ -68,10 +75,12 @@ def validate(
         "start": format_time(days.window.start),
         "end": format_time(days.window.end),
         "held_out_inputs": HELD_OUT_INPUTS,
+        "conclusion": conclude(world),
+        "checks": dict(world.checks),
     }
     for name, figure in figures.items():
-        fidelity |= figure.to_json(name)
-    fidelity["not_measured"] = {name: figures[name].lack for name in figures if figures[name].lack}
+        fidelity |= figure.to_json(name, marks[name].limit)
+    fidelity["not_measured"] = {name: marks[name].lack for name in marks if marks[name].lack}
     fidelity["findings"] = world.verdict
     if out is not None:
         contents = (

@@ -19,23 +19,23 @@ from recgym.experiments.validation.figures import (
 )
 from recgym.experiments.validation.held_out import HeldOut, clicks_of
 from recgym.features.articles import TICK
+from recgym.features.events import Events
 from recgym.simulators.fitting.visits import MIN_CASES
 
 
 def check_articles(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
-    events, window, timeline = days.events, days.window, days.timeline
-    real = clicks_of(events)
-    clicks = {REAL: real[window.holds(real["time"])], SIMULATED: clicks_of(days.simulated)}
+    events, window, live = days.events, days.window, days.live
+    real = _aged(clicks_of(events), events)
+    draws = [_aged(clicks_of(draw), draw) for draw in days.draws]
+    clicks = {REAL: real[window.holds(real["time"])], SIMULATED: draws[0]}
     time = clicks[REAL]["time"].to_numpy()
-    tick = (time // TICK - timeline.first_tick).astype(int).clip(0, len(timeline.offsets) - 2)
-    rows = rng.integers(timeline.offsets[tick], timeline.offsets[tick + 1])
-    clicks[BASELINE] = pd.DataFrame({"time": time, "article": timeline.article[rows]})
+    tick = (time // TICK - live.first_tick).astype(int).clip(0, len(live.offsets) - 2)
+    rows = rng.integers(live.offsets[tick], live.offsets[tick + 1])
+    clicks[BASELINE] = _aged(pd.DataFrame({"time": time, "article": live.article[rows]}), events)
     if earlier := window.earlier(events.time):
         clicks[EARLIER] = real[earlier.holds(real["time"])]
-    ages = {
-        source: ((rows["time"] - events.born[rows["article"]]) / HOUR).to_numpy()
-        for source, rows in clicks.items()
-    }
+    ages = {source: rows["hours"].to_numpy() for source, rows in clicks.items()}
+    ages[SIMULATED] = np.concatenate([draw["hours"] for draw in draws])
     # A larger sample reaches further into the tail, so all are cut to one size.
     enough = {source: rows for source, rows in clicks.items() if len(rows) >= MIN_CASES}
     size = min(map(len, enough.values()))
@@ -45,13 +45,12 @@ def check_articles(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]
     }
     return {
         "article_age_ks": compare(ages, kolmogorov_smirnov, cumulative, "clicks"),
-        "popularity_ks": compare(
-            ranks,
-            kolmogorov_smirnov,
-            cumulative,
-            "clicks",
-        ),
+        "popularity_ks": compare(ranks, kolmogorov_smirnov, cumulative, "clicks"),
     }
+
+
+def _aged(clicks: pd.DataFrame, events: Events) -> pd.DataFrame:
+    return clicks.assign(hours=(clicks["time"] - events.born[clicks["article"]]) / HOUR)
 
 
 def _ranks(articles: np.ndarray) -> np.ndarray:

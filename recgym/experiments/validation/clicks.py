@@ -1,4 +1,4 @@
-"""How well the click model and the logged policy's clone match the held-out days."""
+"""How well the click model predicts the held-out days' rows, each from the events before it."""
 
 import math
 from typing import NamedTuple
@@ -8,55 +8,63 @@ import numpy as np
 from recgym.experiments.validation.figures import (
     BASELINE,
     EARLIER,
+    NO_SLATES,
     REAL,
     SIMULATED,
     Figure,
-    relative_errors,
 )
 from recgym.experiments.validation.held_out import HeldOut, Window
 from recgym.features.columns import COLUMNS
-from recgym.features.events import Events
 from recgym.features.replay import replay
 from recgym.ranks import mean_group_auc
-from recgym.simulators.fitting.policy import contrast
 from recgym.simulators.fitting.sampling import choices_of, sample_readers
 from recgym.simulators.prediction import predict_choices
 
 _BINS = 10
-_NO_SLATES = "a click-only log does not say what was shown"
+_FIFTHS = (0.2, 0.4, 0.6, 0.8)
+_GROUPINGS = {
+    "age_calibration": ("article", "age", _FIFTHS),
+    "rarity_calibration": ("article", "shown_24h", (0.1, 0.3)),
+    "repeat_calibration": ("pair", "times_seen", (0, 0.5, 0.75, 0.9)),
+    "taste_calibration": ("pair", "topic_lift", _FIFTHS),
+}
+"""The feature by which each check groups the rows, and the quantiles at which it cuts them."""
+_LEAST_CLICKS = 100  # that a group must be expected to have
 
 
 class _Scored(NamedTuple):
     request: np.ndarray
     clicked: np.ndarray
     probability: np.ndarray
-    trending: np.ndarray
+    article: np.ndarray
+    pair: np.ndarray
+
+    def feature(self, group: str, name: str) -> np.ndarray:
+        return getattr(self, group)[:, COLUMNS[group].index(name)]
 
 
 def check_clicks(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
     world, events = days.world, days.events
-    earlier = days.window.earlier(events.time)
     given_click = world.parameters.click_share is not None
-    choices = choices_of(events, sample_readers(events, rng), days.timeline, given_click, rng)
+    choices = choices_of(events, sample_readers(events, rng), days.live, given_click, rng)
+    observed = replay(events, choices.queries)[0]
     rows = _Scored(
         choices.queries.spread(np.arange(len(events.time))),
         choices.clicked,
         predict_choices(world, days.evidence, choices, given_click),
-        replay(events, choices.queries)[0].article[:, COLUMNS["article"].index("clicks_1h")],
+        observed.article,
+        observed.pair,
     )
 
     def within(window: Window | None) -> _Scored:
         is_inside = window.holds(events.time[rows.request]) if window else slice(0)
         return _Scored(*(column[is_inside] for column in rows))
 
-    now, before = within(days.window), within(earlier)
+    now, before = within(days.window), within(days.window.earlier(events.time))
     figures = {"auc": _auc(now, before), "calibration_error": _calibration(now, before)}
     if world.is_click_only:
-        return figures | dict.fromkeys(("policy_auc", "ctr_error"), Figure(lack=_NO_SLATES))
-    return figures | {
-        "policy_auc": _agreement(days, earlier, rng),
-        "ctr_error": _ctr(days, earlier),
-    }
+        return figures | dict.fromkeys(_GROUPINGS, Figure(lack=NO_SLATES))
+    return figures | {name: _calibration_by(now, *own) for name, own in _GROUPINGS.items()}
 
 
 def _auc(now: _Scored, before: _Scored) -> Figure:
@@ -68,7 +76,9 @@ def _auc(now: _Scored, before: _Scored) -> Figure:
 
     if math.isnan(value := auc(now, now.probability)):
         return Figure(lack="no request has both an article that was clicked and one that was not")
-    return Figure(value, auc(now, now.trending), auc(before, before.probability))
+    return Figure(
+        value, auc(now, now.feature("article", "clicks_1h")), auc(before, before.probability)
+    )
 
 
 def _calibration(now: _Scored, before: _Scored) -> Figure:
@@ -95,38 +105,24 @@ def _calibration(now: _Scored, before: _Scored) -> Figure:
     return Figure(value, baseline, floor, curves=curves)
 
 
-def _agreement(days: HeldOut, earlier: Window | None, rng: np.random.Generator) -> Figure:
-    weights = days.world.laws["logged_policy"][0]
+def _calibration_by(rows: _Scored, group: str, name: str, cuts: tuple[float, ...]) -> Figure:
+    """The relative error in the clicks of the group that strays furthest beyond chance.
 
-    def aucs(window: Window) -> tuple[float, float]:
-        requests = np.flatnonzero(window.holds(days.events.time))
-        features, was_shown, request = contrast(days.events, requests, days.timeline, rng)
-        trending = features[:, COLUMNS["article"].index("clicks_1h")]
-        return mean_group_auc(request, was_shown, features @ weights), mean_group_auc(
-            request, was_shown, trending
-        )
-
-    has_floor = earlier is not None and earlier.holds(days.events.time).any()
-    return Figure(*aucs(days.window), aucs(earlier)[0] if earlier and has_floor else math.nan)
-
-
-def _ctr(days: HeldOut, earlier: Window | None) -> Figure:
-    least_clicks = days.world.parameters.click_share is not None
-
-    def ctr(events: Events, window: Window | None) -> float:
-        if window is None:
-            return math.nan
-        counted = window.holds(events.time) & (events.clicks >= least_clicks)
-        return (
-            float(events.clicks[counted].sum() / events.sizes[counted].sum())
-            if counted.any()
-            else math.nan
-        )
-
-    rates = {
-        REAL: ctr(days.events, days.window),
-        SIMULATED: ctr(days.simulated, days.window),
-        BASELINE: ctr(days.events, Window(days.events.time[0], days.world.today)),
-        EARLIER: ctr(days.events, earlier),
-    }
-    return relative_errors(rates, ctr_real=rates[REAL], ctr_simulated=rates[SIMULATED])
+    Predictions are scaled to the real total, since an error in the level favours no policy.
+    """
+    lack = f"there are no two groups by {name} with {_LEAST_CLICKS} clicks each"
+    if not rows.clicked.any():
+        return Figure(lack=lack)
+    values = rows.feature(group, name)
+    groups = np.searchsorted(np.unique(np.quantile(values, cuts)), values)
+    real, predicted, even = (
+        np.bincount(groups, own) for own in (rows.clicked, rows.probability, None)
+    )
+    predicted, even = (own * real.sum() / own.sum() for own in (predicted, even))
+    is_large = predicted >= _LEAST_CLICKS
+    if is_large.sum() < 2:
+        return Figure(lack=lack)
+    errors, naive = (np.abs(real[is_large] / own[is_large] - 1) for own in (predicted, even))
+    chance = 2 / np.sqrt(predicted[is_large])
+    worst = (errors - chance).argmax()
+    return Figure(float(errors[worst]), float(naive.max()), chance=float(chance[worst]))

@@ -14,6 +14,7 @@ Samples = dict[str, np.ndarray]  # by source
 Curves = dict[str, tuple[np.ndarray, np.ndarray]]
 """The x and y of a plot's lines, by source."""
 REAL, SIMULATED, BASELINE, EARLIER = "real", "simulated", "baseline", "real, earlier"
+NO_SLATES = "a click-only log does not say what was shown"
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,12 @@ class Figure:
     details: dict[str, Any] = field(default_factory=dict)
     curves: Curves = field(default_factory=dict)
     lack: str = ""
+    chance: float = math.nan
+    """What luck alone could make of a true world's figure, where that can be worked out."""
 
-    def to_json(self, name: str) -> dict[str, Any]:
+    def to_json(self, name: str, limit: float) -> dict[str, Any]:
         values = {name: self.value, f"{name}_baseline": self.baseline, f"{name}_floor": self.floor}
+        values[f"{name}_limit"] = limit
         return {
             key: value if isinstance(value, str) else None if math.isnan(value) else round(value, 6)
             for key, value in (values | self.details).items()

@@ -1,60 +1,61 @@
-"""The figures of a validation, as plain sentences."""
+"""The marks of a validation, as plain sentences."""
 
-import math
-
-import numpy as np
-
+from recgym.experiments.grounds import Grounds
 from recgym.experiments.validation.figures import Figure
 from recgym.experiments.validation.held_out import HeldOut
+from recgym.experiments.validation.marks import CHECKS, Mark
+from recgym.experiments.vouching import BLIND_LOG, DEPARTURES, find_obstacles, is_checked
+from recgym.simulators import Simulator
+from recgym.simulators.verdict import FAILED, NOT_MEASURED, PASSED
 
-# How far a figure may lie above its floor, and the question that it then answers.
-_QUESTIONS = {
-    "calibration_error": (0.05, "how likely an article is to be clicked, beside others"),
-    "ctr_error": (0.05, "what CTR the old policy gets"),
-    "return_gap_ks": (0.03, "when readers return"),
-    "visit_length_tv": (0.03, "how long visits last"),
-    "daily_rhythm_tv": (0.03, "at what hours readers come"),
-    "volume_error": (0.1, "how many clicks its readers make in all"),
-    "article_age_ks": (0.05, "what freshness is worth, or how old articles are when read"),
-    "popularity_ks": (0.05, "how far clicks gather on a few articles"),
-    "reader_auc": (0.1, "what a single reader's days look like"),
-}
 _OPENINGS = {
-    "can": "It can say",
-    "cannot": "It cannot be relied on to say",
-    "doubtful": "It has not been shown that it can say",
-    "unchecked": "The log did not allow a check of whether it can say",
+    PASSED: "It can say",
+    FAILED: "It cannot be relied on to say",
+    NOT_MEASURED: "The log did not allow a check of whether it can say",
 }
+_USUAL_METRICS = ("ctr", "clicks_per_reader", "retention")
 
 
-def state_findings(figures: dict[str, Figure], days: HeldOut) -> list[str]:
+def conclude(world: Simulator) -> list[str]:
+    """The count of a validated world's marks, and then what a verdict will make of them."""
+    words, grounds = list(world.checks.values()), Grounds.of(world)
+    failed = [name for name in world.checks if world.checks[name] == FAILED]
+    count = f"It passed {words.count(PASSED)} of the {words.count(PASSED) + len(failed)} checks"
+    count += " that could be measured" * (NOT_MEASURED in words)
+    sentences = [f"{count}, and failed {', '.join(failed)}." if failed else f"{count}."]
+    usable = []
+    for metric in _USUAL_METRICS:
+        if obstacles := find_obstacles(grounds, metric, {}, has_incumbent=False):
+            sentences.append(f"It cannot compare policies on {metric}: {obstacles[0]}.")
+        elif not is_checked(grounds, metric):
+            sentences.append(f"Too little was measured to vouch for it on {metric}.")
+        else:
+            usable.append(metric)
+    if not usable:
+        return sentences
+    subjects = [own.subject for own in DEPARTURES.values() if set(own.checks) & set(failed)]
+    limit = f", unless they differ much in {' or '.join(subjects)}" if subjects else ""
+    sentences.insert(1, f"It can compare policies on {', '.join(usable)}{limit}.")
+    if not grounds.knows_incumbent:
+        sentences.append(f"It cannot tell whether a policy beats logged: {BLIND_LOG}.")
+    return sentences
+
+
+def state_findings(figures: dict[str, Figure], marks: dict[str, Mark], days: HeldOut) -> list[str]:
     sentences = [f"It was checked on {days.window}, under the old policy only."]
     auc = figures["auc"]
     if not auc.lack:
-        verb = "can" if auc.value > max(auc.baseline, 0.55) else "cannot"
+        verb = "can" if marks["auc"].word == PASSED else "cannot"
         among = ", against inferred candidates" if days.events.clicked.all() else ""
         sentences.append(
             f"It {verb} tell which article a reader will click better than a trending list does: "
             f"AUC {auc.value:.3f} against {auc.baseline:.3f}{among}."
         )
-    answers: dict[str, list[str]] = {opening: [] for opening in _OPENINGS}
-    for name, (slack, question) in _QUESTIONS.items():
-        figure = figures[name]
-        if name == "ctr_error" and days.world.parameters.click_share:
-            continue  # every counted request has a click, so this only reflects the slates' sizes
-        if math.isnan(figure.value):
-            answers["unchecked"].append(question)
-            continue
-        floor = (
-            "no earlier days for a floor"
-            if math.isnan(figure.floor)
-            else f"floor {figure.floor:.3f}"
-        )
-        # With no floor, a figure that is close to perfect still passes, but one that is not may
-        # owe it to chance.
-        is_close = figure.value <= np.fmax(0.5 * (name == "reader_auc"), figure.floor) + slack
-        answer = "can" if is_close else "doubtful" if math.isnan(figure.floor) else "cannot"
-        answers[answer].append(f"{question} ({name} {figure.value:.3f}, {floor})")
+    answers: dict[str, list[str]] = {word: [] for word in _OPENINGS}
+    for name, check in CHECKS.items():
+        word, limit, _ = marks[name]
+        figure = f" ({name} {figures[name].value:.3f}, limit {limit:.3f})"
+        answers[word].append(check.question + figure * (word == FAILED))
     return sentences + [
-        f"{_OPENINGS[key]} {'; '.join(answers[key])}." for key in answers if answers[key]
+        f"{_OPENINGS[word]} {'; '.join(answers[word])}." for word in answers if answers[word]
     ]

@@ -9,24 +9,23 @@ import pandas as pd
 from recgym.config import DAY, HOUR
 from recgym.errors import RecgymError
 from recgym.features.articles import TICK
-from recgym.features.events import Events, format_time, rows_of
+from recgym.features.events import Events, format_time
 from recgym.logs import Log
 from recgym.simulators import Simulator
-from recgym.simulators.fitting.articles import appraise
 from recgym.simulators.fitting.checks import MIN_CLICKS
 from recgym.simulators.fitting.exposure import find_live
 from recgym.simulators.fitting.period import main_span
-from recgym.simulators.fitting.propensities import availability
 from recgym.simulators.prediction import gather_evidence
-from recgym.simulators.traffic import record_traffic, to_plain_table
+from recgym.simulators.traffic import Traffic, record_traffic, to_plain_table
 from recgym.simulators.visits import WEEK
 
 HELD_OUT_INPUTS = (
-    "The simulation takes from the held-out days only the articles: when each was live, its "
-    "exposure, its chance of a bounce, and its appeal, traits and topic as worked out from its "
-    "logged events up to that moment. Readers, visits, slates and clicks run freely from the end "
-    "of the fit."
+    "The simulation takes nothing from the held-out days but their dates. As in a run, the world "
+    "draws its own news, and its readers, visits, slates and clicks run freely from the end of the "
+    "fit."
 )
+_DRAWS = 3
+_MADE_UP = "simulated-"  # before the ids of newcomers and of drawn articles
 
 
 class Window(NamedTuple):
@@ -59,70 +58,71 @@ class Window(NamedTuple):
 
 
 class HeldOut:
-    """Articles and readers have the indices of `events`, in the real days and the simulated."""
+    """Readers have the indices of `events`, in the real days and the simulated."""
 
     def __init__(self, world: Simulator, log: Log, rng: np.random.Generator) -> None:
-        assert world.appeal_network is not None
         self.world, self.log = world, log
-        members, seed = len(world.population), int(rng.integers(2**62))
-        self.evidence, asked = gather_evidence(world, log)
-        self.events = events = self.evidence.events
+        seeds = rng.integers(2**61, size=_DRAWS).tolist()
+        self.evidence = gather_evidence(world, log)[0]
+        self.events = self.evidence.events
         self.window = _find_window(world, log, self)
-
-        weights = None
-        if "candidates" in world.fitted and not world.is_click_only:
-            weights = _availability_of_all(log, self, asked)
-        known = events.before(self.window.end)
-        known = known.only_clicks() if world.is_click_only else known
-        rows = None if weights is None else weights[: len(known.article)]
-        self.timeline = appraise(
-            find_live(known, rows, rng), self.evidence, world.appeal_network, rng
-        )
-        self.window = self.window._replace(
-            start=max(self.window.start, self.timeline.first_tick * TICK)
-        )
-        # A day's lead fills the counters.
-        first_tick = max(self.timeline.first_tick, int((self.window.start - DAY) // TICK))
-        later = replace(world, timeline=self.timeline.between(first_tick, self.timeline.end_tick))
-        self._traffic = record_traffic(later, members, *self.window, seed)
-
-        simulated = self._traffic.events
-        # Newcomers are numbered after all the log's readers.
-        readers = len(events.user_ids) + np.arange(len(simulated.user_ids)) - members
-        readers[:members] = world.population["reader"][simulated.user_ids[:members] % members]
-        new_ids = [f"simulated-{number}" for number in range(len(readers) - members)]
-        self.simulated = replace(
-            simulated,
-            reader=readers[simulated.reader].astype(np.int32),
-            user_ids=np.append(events.user_ids, np.array(new_ids, object)),
-            item_ids=events.item_ids,
-        )
+        known = self.events.before(self.window.end)
+        self.live = find_live(known.only_clicks() if world.is_click_only else known, None, rng)
+        """The articles that really were live. Only real rows are scored with it."""
+        self._traffic = [self._simulate(seed) for seed in seeds]
+        self.draws = [traffic.events for traffic in self._traffic]
+        self.simulated = self.draws[0]
 
     def simulated_log(self) -> pd.DataFrame:
-        """In the plain schema, with the log's own ids. Newcomers get ids of their own."""
-        table = to_plain_table(self._traffic._replace(events=self.simulated), self.world.topics)
-        for name, ids in (
-            ("user_id", self.simulated.user_ids),
-            ("item_id", self.events.item_ids[1:]),
-        ):
+        """The first draw in the plain schema. What the fitted log had keeps its id."""
+        table = to_plain_table(self._traffic[0], self.world.topics)
+        for name, ids in ("user_id", self.events.user_ids), ("item_id", self.events.item_ids[1:]):
             if self.log.impressions[name].dtype.kind == "i":
                 table[name] = _as_numbers(table[name], ids)
         return table
+
+    def _simulate(self, seed: int) -> Traffic:
+        world, members, real_ids = self.world, len(self.world.population), self.events.user_ids
+        assert world.events is not None
+        # Days that lie weeks ahead are lived as the same weekdays just after the fit.
+        delay = (self.window.start - world.today) // WEEK * WEEK
+        start, end = (time - delay for time in self.window)
+        traffic = record_traffic(world, members, start, end, seed)
+        own, fitted_ids = traffic.events, world.events.item_ids
+        # Newcomers are numbered after all the log's readers.
+        readers = len(real_ids) + np.arange(len(own.user_ids)) - members
+        readers[:members] = world.population["reader"][own.user_ids[:members] % members]
+        events = replace(
+            own,
+            time=own.time + delay,
+            born=own.born + delay,
+            topic_from=own.topic_from + delay,
+            reader=readers[own.reader].astype(np.int32),
+            user_ids=_with_made_up(real_ids, len(readers) - members),
+            item_ids=_with_made_up(fitted_ids, len(own.born) - len(fitted_ids)),
+        )
+        return traffic._replace(events=events)
 
 
 def clicks_of(events: Events) -> pd.DataFrame:
     return pd.DataFrame(events.each_click()).assign(clicks=1)
 
 
-def _as_numbers(column: pd.Series, ids: np.ndarray) -> pd.Series:
-    is_real = ~pd.Index(ids, dtype="str").str.startswith("simulated-")
+def _with_made_up(ids: np.ndarray, count: int) -> np.ndarray:
+    return np.append(ids, np.array([f"{_MADE_UP}{number}" for number in range(count)], object))
+
+
+def _as_numbers(column: pd.Series, real_ids: np.ndarray) -> pd.Series:
+    """Made-up ids get the numbers after all the real ones."""
+    codes, ids = pd.factorize(column)
+    is_real = ~pd.Index(ids, dtype="str").str.startswith(_MADE_UP)
     numbers = np.zeros(len(ids), np.int64)
     try:
-        numbers[is_real] = ids[is_real].astype(np.int64)
+        numbers[is_real] = np.asarray(ids, object)[is_real].astype(np.int64)
+        numbers[~is_real] = real_ids.astype(np.int64).max() + 1 + np.arange((~is_real).sum())
     except (ValueError, OverflowError):  # the fitted part of the log had other ids too
         return column
-    numbers[~is_real] = numbers.max() + 1 + np.arange((~is_real).sum())
-    return pd.Series(numbers[pd.Index(ids, dtype=object).get_indexer(column)])
+    return pd.Series(numbers[codes])
 
 
 def _find_window(world: Simulator, log: Log, days: HeldOut) -> Window:
@@ -151,13 +151,3 @@ def _find_window(world: Simulator, log: Log, days: HeldOut) -> Window:
     if held.clicked.all() and not world.is_click_only:
         raise RecgymError(f"{cannot}: it has clicks alone, unlike the fitted log.")
     return window
-
-
-def _availability_of_all(log: Log, days: HeldOut, asked: np.ndarray) -> np.ndarray | None:
-    """`availability`, with the mean weight for those rows of the fitted log that `log` lacks."""
-    events = days.events
-    if (own := availability(log, events.select(asked))) is None:
-        return None
-    weights = np.full(len(events.article), own.mean())
-    weights[rows_of(events.offsets, asked)] = own
-    return weights

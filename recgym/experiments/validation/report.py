@@ -15,9 +15,16 @@ MEANINGS = {
     "model on earlier days, which it was fitted on.",
     "calibration_error": "Clicks predicted in the wrong tenth of probability, as a share of all "
     "clicks. Baseline: one rate for all. Floor: each tenth's rate on earlier days.",
-    "policy_auc": "How well the logged policy's clone tells the articles shown from the world's "
-    "candidates; 0.5 where those already are what was shown. Baseline: clicks in the last hour.",
+    "age_calibration": "Relative error of the predicted clicks in the worst fifth of the rows by "
+    "the article's age. Baseline, here and in the next three: one rate for all.",
+    "rarity_calibration": "The same, by how often the article had been shown in the last day.",
+    "repeat_calibration": "The same, by how often the reader had been shown it.",
+    "taste_calibration": "The same, by the reader's record in its topic.",
+    "policy_auc": "How well a model of the clone's simulated slates tells the articles really "
+    "shown from others. Baseline: clicks in the last hour. Floor: a model of the real slates.",
     "ctr_error": "Relative error of the logged policy's simulated CTR. Baseline: the fitted log's.",
+    "light_ctr_error": "The same, for the half of the members who return least often.",
+    "heavy_ctr_error": "The same, for the other half.",
     "return_gap_ks": "Kolmogorov-Smirnov distance between the gaps from one visit to the next.",
     "visit_length_tv": "Total variation between the numbers of clicks in a visit.",
     "daily_rhythm_tv": "Total variation between the hours of clicks.",
@@ -51,13 +58,16 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 def figure_rows(fidelity: dict[str, Any]) -> list[dict[str, Any]]:
-    """Each figure's `name`, `meaning`, and three `cells`: the world, the baseline and the floor."""
+    """Each figure's `name`, `meaning`, `mark`, and `cells`: world, baseline, floor and limit."""
 
     def cells(name: str) -> list[str]:
-        values = (fidelity[f"{name}{suffix}"] for suffix in ("", "_baseline", "_floor"))
+        values = (fidelity[f"{name}{suffix}"] for suffix in ("", "_baseline", "_floor", "_limit"))
         return ["-" if value is None else f"{value:.3f}" for value in values]
 
-    return [{"name": name, "meaning": MEANINGS[name], "cells": cells(name)} for name in MEANINGS]
+    return [
+        {"name": name, "meaning": meaning, "mark": fidelity["checks"][name], "cells": cells(name)}
+        for name, meaning in MEANINGS.items()
+    ]
 
 
 def render_fidelity(world: Simulator, fidelity: dict[str, Any], figures: dict[str, Figure]) -> str:

@@ -1,0 +1,65 @@
+"""Whether each figure of a validation passes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from recgym.experiments.validation.figures import Figure
+from recgym.simulators.verdict import FAILED, NOT_MEASURED, PASSED
+
+
+class Check(NamedTuple):
+    question: str
+    """What a world that passes can say."""
+    slack: float
+    """How far its figure may lie above the floor."""
+    cap: float
+    """The highest floor that counts. Days that differ by more excuse nothing."""
+    perfect: float = 0.0
+
+
+CHECKS = {
+    "calibration_error": Check("how likely an article is to be clicked, beside others", 0.05, 0.1),
+    "age_calibration": Check("how age changes the chance of a click", 0.1, 0.2),
+    "rarity_calibration": Check("what rarely shown articles earn", 0.1, 0.2),
+    "repeat_calibration": Check("what showing an article again costs", 0.1, 0.2),
+    "taste_calibration": Check("what a reader's favourite topics earn", 0.1, 0.2),
+    "ctr_error": Check("what CTR the old policy gets", 0.05, 0.075),
+    "light_ctr_error": Check("what CTR it gets from light readers", 0.05, 0.1),
+    "heavy_ctr_error": Check("what CTR it gets from heavy readers", 0.05, 0.1),
+    "return_gap_ks": Check("when readers return", 0.03, 0.07),
+    "visit_length_tv": Check("how long visits last", 0.03, 0.07),
+    "daily_rhythm_tv": Check("at what hours readers come", 0.03, 0.1),
+    "volume_error": Check("how many clicks its readers make in all", 0.1, 0.1),
+    "reader_auc": Check("what a single reader's days look like", 0.1, 0.6, perfect=0.5),
+    "article_age_ks": Check(
+        "what freshness is worth, or how old articles are when read", 0.05, 0.1
+    ),
+    "popularity_ks": Check("how far clicks gather on a few articles", 0.05, 0.1),
+}
+"""Those in which less is better."""
+_LEAST_AUC, _POLICY_SLACK = 0.55, 0.03
+
+
+class Mark(NamedTuple):
+    word: str
+    limit: float = math.nan
+    """The worst figure that passes."""
+    lack: str = ""
+
+
+def mark(name: str, figure: Figure) -> Mark:
+    if math.isnan(figure.value):
+        return Mark(NOT_MEASURED, lack=figure.lack or "the simulation gave nothing to compare")
+    if name not in CHECKS:
+        is_auc = name == "auc"
+        limit = max(figure.baseline, _LEAST_AUC) if is_auc else figure.floor - _POLICY_SLACK
+        return Mark(PASSED if figure.value > limit else FAILED, limit)
+    check, floor = CHECKS[name], float(np.fmax(figure.floor, figure.chance))
+    limit = check.slack + float(np.clip(np.nan_to_num(floor), check.perfect, check.cap))
+    if figure.value <= limit:
+        return Mark(PASSED, limit)
+    if math.isnan(floor) and figure.value <= check.slack + check.cap:
+        return Mark(NOT_MEASURED, lack="with no earlier days for a floor, this could be chance")
+    return Mark(FAILED, limit)
