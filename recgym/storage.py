@@ -17,7 +17,7 @@ import safetensors.numpy
 
 from recgym.errors import RecgymError
 
-FORMATS = {"simulator": 2}
+FORMATS = {"simulator": 2, "results": 2}
 """The version in which each kind of file is written, where that is past the first."""
 
 

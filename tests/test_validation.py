@@ -124,6 +124,8 @@ def test_the_simulation_takes_nothing_from_the_held_out_days(validated, fitted, 
     [
         (0.12, 0.03, "passed"),
         (0.14, 0.03, "failed"),
+        (0.22, 0.18, "failed"),
+        (0.14, 0.97, "not measured"),
         (0.5, 0.97, "failed"),
         (0.09, np.nan, "passed"),
         (0.14, np.nan, "not measured"),
@@ -153,7 +155,8 @@ def test_days_that_follow_a_long_gap_have_no_floor(demo_table, quick_fit, clicks
     ]
     later = table[table["time"] >= "2026-01-07"]
     world = recgym.fit(table.drop(later.index))
-    fidelity = recgym.validate(world, later.assign(time=later["time"] + pd.Timedelta(days=30)))
+    moved = {name: later[name] + pd.Timedelta(days=30) for name in ("time", "published")}
+    fidelity = recgym.validate(world, later.assign(**moved))
     assert fidelity["start"].startswith("2026-02-06")
     assert fidelity["visit_length_tv"] is not None
     assert fidelity["visit_length_tv_floor"] is None

@@ -50,6 +50,7 @@ def run(
     encoding: Encoding = None,
 ) -> None:
     """Compare a scenario's agents, and write results.csv and report.html."""
+    from recgym.experiments.report import list_caveats
     from recgym.experiments.runner import Runner
     from recgym.progress import progress_bar
     from recgym.yaml_files import parse_value
@@ -70,8 +71,8 @@ def run(
         return _print_plan(plan)
     study, verdict = finished
     _print_results(study)
-    if verdict:
-        console.print("", *verdict.sentences(), "", sep="\n", soft_wrap=True)
+    if sentences := verdict.sentences() if verdict else list_caveats(study):
+        console.print("", *sentences, "", sep="\n", soft_wrap=True)
     if export:
         console.print(f"Exported to {out / 'exports'}.", *study.export_notes, sep="\n")
     if runner.reused:
@@ -115,5 +116,7 @@ def _print_results(study: "Study") -> None:
         console.print(f"These are {MAX_DETAILED_WORLDS} of {worlds} worlds; the files have all.")
     console.print("Each ± is a 95% interval over seeds. Differences are paired by seed, and")
     console.print("corrected for their number.")
+    if not all(case.is_synthetic for case in study.plan.cases):
+        console.print("They also hold the doubt about the real site, which seeds do not narrow.")
     if len(scenario.seeds) < _FEW_SEEDS:
         console.print("So few seeds give wide intervals. --seeds 10 does only the missing runs.")

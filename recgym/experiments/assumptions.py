@@ -1,7 +1,8 @@
 """How far each assumed parameter might be from its value, and a world in which it is."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from recgym.errors import RecgymError
 from recgym.features.articles import TICK
 from recgym.simulators import Simulator
 from recgym.simulators.parameters import Parameters
+from recgym.simulators.taste import APPETITE
 from recgym.simulators.traffic import record_traffic
 
 
@@ -62,19 +64,50 @@ def assumed_in(world: Simulator) -> list[str]:
     ]
 
 
-def plausible_values(world: Simulator, name: str) -> list[Any]:
-    """The ends of a parameter's range, but for one that the world's value is at or beyond."""
+def open_assumptions(world: Simulator) -> list[str]:
+    """Those with a plausible range, but for any that the log bounds and each seed draws."""
+    drawn = world.posterior.standard_errors
+    return [name for name in assumed_in(world) if name in PLAUSIBLE and name not in drawn]
+
+
+def plausible_value(world: Simulator, name: str, share: float) -> Any:
+    """At `share` of the way through a parameter's range, stretched to hold its own value."""
     low, high, is_factor = PLAUSIBLE[name]
     value = 1 if name in _TABLES else getattr(world.parameters, name)
     if value is None:
         raise RecgymError(f"'{world.name}' assumes no {name}, so it cannot be varied.")
     if not is_factor:
-        return [end for end in (low, high) if (end < value if end == low else end > value)]
+        return float(f"{np.interp(share, (0, 1), (min(low, value), max(high, value))):.3g}")
+    factor = low * (high / low) ** share
     if isinstance(value, tuple):
-        return [[min(round(end * chance, 4), 1) for chance in value] for end in (low, high)]
+        return [min(round(factor * chance, 4), 1) for chance in value]
     if isinstance(value, int):
-        return [min(max(round(end * value), 1), 100_000) for end in (low, high)]
-    return [float(f"{end * value:.3g}") for end in (low, high) if value]
+        return min(max(round(factor * value), 1), 100_000)
+    return float(f"{factor * value:.3g}")
+
+
+def draw_jointly(
+    world: Simulator, names: Iterable[str], listed: Mapping[str, Sequence[float]], count: int
+) -> list[dict[str, Any]]:
+    """A Latin hypercube: every draw moves every parameter, and each parameter covers its range.
+
+    A parameter in `listed` takes those values, with more than `count` draws if it needs them.
+    """
+    count = max([count, *map(len, listed.values())])
+    shares = np.linspace(0, 1, count).tolist()
+    columns = {name: [plausible_value(world, name, share) for share in shares] for name in names}
+    columns |= {name: list(islice(cycle(values), count)) for name, values in listed.items()}
+    for name in columns if len(columns) > 1 else ():
+        np.random.default_rng(list(name.encode())).shuffle(columns[name])
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def describe_changes(changes: Mapping[str, Any]) -> str:
+    def first_of(value: Any) -> str:
+        values = value if isinstance(value, list) else [value]
+        return f"{values[0]:g}{'...' * (len(values) > 1)}"
+
+    return ", ".join(f"{name} = {first_of(value)}" for name, value in changes.items())
 
 
 def check_changes(world: Simulator, changes: Mapping[str, Any]) -> Parameters:
@@ -113,13 +146,20 @@ def change_world(world: Simulator, changes: Mapping[str, Any]) -> Simulator:
     if changed.taste_spread != given.taste_spread:
         taste = population["taste"][:, topics]
         taste[:] = _rescale(taste, given.taste_spread, changed.taste_spread, rng)
+        population["taste_error"][:, topics] *= changed.taste_spread / (
+            given.taste_spread or np.inf
+        )
     if (spread := changed.appetite_spread) != given.appetite_spread:
         centred = population["appetite"] + given.appetite_spread**2 / 2
         population["appetite"] = (
             _rescale(centred, given.appetite_spread, spread, rng) - spread**2 / 2
         )
+        population["taste_error"][:, APPETITE] *= spread / (given.appetite_spread or np.inf)
+    errors = world.posterior.standard_errors
+    errors = {name: errors[name] for name in errors if name not in changes}
     world = replace(
         world,
+        posterior=world.posterior.model_copy(update={"standard_errors": errors}),
         parameters=changed,
         fitted=world.fitted - changes.keys(),
         timeline=timeline,

@@ -68,9 +68,9 @@ class Decision(Config):
         "all", description="The parameters to vary; by default, all the assumed ones."
     )
     ranges: dict[_Assumption, Annotated[tuple[float, ...], Field(min_length=1, max_length=20)]] = (
-        Field({}, description="Values to try in place of the ends of a plausible range.")
+        Field({}, description="Values to try in place of a plausible range.")
     )
-    refits: int = Field(3, ge=0, le=100, description="Bootstrap refits of a fitted world.")
+    refits: int = Field(0, ge=0, le=100, description="Bootstrap refits of a fitted world.")
 
     @field_validator("guardrails", mode="before")
     @classmethod

@@ -2,7 +2,7 @@
 
 It is the standard deviation of the log of two agents' ratio. It follows from how their showings
 differ, since a world errs most where an agent departs from what its log showed. The terms are
-taken to be independent. The constants are to make intervals hold the truth on sites that know it.
+taken to be independent. The constants are tuned on the league's sites, whose truth is known.
 """
 
 import math

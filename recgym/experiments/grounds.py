@@ -84,7 +84,7 @@ class Grounds:
             requests_per_day=None if times is None else len(times) * DAY / (times[-1] - times[0]),
             checks=dict(world.checks),
             errors=dict(world.errors),
-            backtests=tuple(filter(None, map(Backtest.of, getattr(world, "backtests", ())))),
+            backtests=tuple(filter(None, map(Backtest.of, world.backtests))),
         )
 
     def backtests_of(self, metric: str) -> list[Backtest]:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 class Intervals:
     def __init__(self, own: Round, grounds: Grounds) -> None:
         self._round, self._grounds = own, grounds
-        self._by_seed, self.pairing = cache(own.by_seed), cache(self._pair)
+        self._by_seed, self._pairing = cache(own.by_seed), cache(self._pair)
 
     def level(self, metric: str, agent: str) -> Estimate:
         """An agent's own figure."""
@@ -35,14 +35,19 @@ class Intervals:
         own, base = float(means[agent]), float(means[baseline])
         if base_of(metric) not in METRICS:  # it is scored on a log, and not simulated
             return self._with_sampling(pair, metric, base, comparisons)
-        pairing = self.pairing(agent, baseline)
+        pairing = self._pairing(agent, baseline)
         doubt = Z * doubt_of(self._grounds, pairing, metric, pair.lift.mean)
-        material = material_departures(pairing.departures, metric, pairing.click_lift)
+        material = self.material(metric, agent, baseline)
         return pair._replace(
             difference=pair.difference.widened(doubt * own),
             lift=pair.lift.widened(doubt * (1 + pair.lift.mean)),
             obstacles=tuple(find_obstacles(self._grounds, metric, material, pairing.has_incumbent)),
         )
+
+    def material(self, metric: str, agent: str, baseline: str) -> dict[str, str]:
+        """The ways in which the two differ that bear on a metric: in words, by name."""
+        pairing = self._pairing(agent, baseline)
+        return material_departures(pairing.departures, metric, pairing.click_lift)
 
     def _with_sampling(
         self, pair: Contrast, metric: str, base: float, comparisons: int

@@ -79,12 +79,22 @@ def _tabulate_differences(study: Study) -> pd.DataFrame:
 
 def _tabulate_robustness(verdict: Verdict) -> pd.DataFrame:
     rows = [
-        (own.case.name, own.label, own.winner, agent, metric, lift.mean, lift.low, lift.high)
+        (
+            own.case.name,
+            own.label,
+            own.winner,
+            agent,
+            metric,
+            lift.mean,
+            lift.low,
+            lift.high,
+            own.assumptions,
+        )
         for own in verdict.standings
         for metric, lifts in own.lifts.items()
         for agent, lift in lifts.items()
     ]
-    names = ["world", "change", "winner", "agent", "metric", "lift", "low", "high"]
+    names = ["world", "change", "winner", "agent", "metric", "lift", "low", "high", "assumptions"]
     return pd.DataFrame(rows, columns=names)
 
 

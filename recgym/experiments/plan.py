@@ -9,7 +9,12 @@ from recgym.agents.base import AgentSettings
 from recgym.agents.recipes import agent_settings
 from recgym.config import resolve_recipe
 from recgym.errors import RecgymError
-from recgym.experiments.assumptions import PLAUSIBLE, assumed_in, check_changes, plausible_values
+from recgym.experiments.assumptions import (
+    check_changes,
+    describe_changes,
+    draw_jointly,
+    open_assumptions,
+)
 from recgym.experiments.decision import Decision
 from recgym.experiments.grounds import Grounds
 from recgym.experiments.protocol import Protocol
@@ -27,22 +32,16 @@ from recgym.logs import Log
 from recgym.simulators import Simulator
 
 MAX_RUNS = 20_000
+JOINT_DRAWS = 5  # they share the seeds out, so together they cost one more comparison
 
 
 class Variant(NamedTuple):
-    """A world with one assumed parameter changed, or else a refit."""
+    """A world with its assumptions changed, or else a refit."""
 
-    parameter: str
-    value: Any
+    label: str
+    values: dict[str, Any]
     world: WorldPlan
-
-    @property
-    def label(self) -> str:
-        if self.world.refit:
-            return f"bootstrap refit {self.value}"
-        if isinstance(self.value, list):
-            return f"{self.parameter} = {self.value[0]:g}{', ...' * (len(self.value) > 1)}"
-        return f"{self.parameter} = {self.value:g}"
+    seeds: tuple[int, ...]
 
 
 @dataclass
@@ -101,16 +100,18 @@ class Plan:
     def count_runs(self) -> dict[str, int]:
         """By purpose. A run is one agent, or one split site, under one seed."""
         scenario, tuning = self.scenario, self.scenario.tuning
-        each, contending = (
-            len(scenario.seeds) * (1 if scenario.design == "split" else len(agents))
+        copies, contending = (
+            1 if scenario.design == "split" else len(agents)
             for agents in (self.agents, self.contenders)
         )
+        each = copies * len(scenario.seeds)
+        changed = sum(len(variant.seeds) for case in self.cases for variant in case.variants)
         tried = sum(len(choices) for choices in self.agents.values() if len(choices) > 1)
         counts = {
             "for tuning": len(self.cases) * tried * len(tuning.seeds) if tuning else 0,
             "for the comparison": each * len(self.cases),
             "without the rules": each * sum(case.protocol.has_rules for case in self.cases),
-            "for robustness": contending * sum(len(case.variants) for case in self.cases),
+            "for robustness": contending * changed,
         }
         return {purpose: count for purpose, count in counts.items() if count}
 
@@ -237,20 +238,26 @@ def _open_case(
         grounds=Grounds.of(world),
     )
     if scenario.decision:
-        _add_variants(case, world, scenario.decision)
+        _add_variants(case, world, scenario.decision, scenario.seeds)
     return case
 
 
-def _add_variants(case: Case, world: Simulator, decision: Decision) -> None:
-    plan, assumed = case.world, [name for name in assumed_in(world) if name in PLAUSIBLE]
+def _add_variants(case: Case, world: Simulator, decision: Decision, seeds: tuple[int, ...]) -> None:
+    plan, assumed = case.world, open_assumptions(world)
     chosen = assumed if decision.vary == "all" else decision.vary
-    values = {name: plausible_values(world, name) for name in chosen} | decision.ranges
-    case.unvaried = [name for name in assumed if name not in values]
-    for name in values:
-        for value in values[name]:
-            check_changes(world, {name: value})
-            changed = replace(plan, changes={**plan.changes, name: value})
-            case.variants.append(Variant(name, value, changed))
+    case.unvaried = [name for name in assumed if name not in {*chosen, *decision.ranges}]
+    draws = draw_jointly(world, chosen, decision.ranges, min(JOINT_DRAWS, len(seeds)))
+    distinct = [own for place, own in enumerate(draws) if own not in draws[:place]]
+    for number, values in enumerate(distinct):
+        check_changes(world, values)
+        dealt = (
+            seeds[turn % len(seeds)]
+            for turn in range(max(len(seeds), len(draws)))
+            if draws[turn % len(draws)] == values
+        )
+        label = describe_changes(values) if len(values) == 1 else f"joint draw {number + 1}"
+        changed = replace(plan, changes={**plan.changes, **values})
+        case.variants.append(Variant(label, values, changed, tuple(dict.fromkeys(dealt))))
     if case.is_synthetic:
         return
     if plan.log is None and (decision.refits or not world.checks):
@@ -261,4 +268,7 @@ def _add_variants(case: Case, world: Simulator, decision: Decision) -> None:
             "world, or set decision.refits to 0."
         )
     refits = range(1, decision.refits + 1)
-    case.variants += [Variant("refit", number, replace(plan, refit=number)) for number in refits]
+    case.variants += [
+        Variant(f"bootstrap refit {number}", {}, replace(plan, refit=number), seeds)
+        for number in refits
+    ]

@@ -9,8 +9,8 @@ from recgym.config import DAY, HOUR
 from recgym.experiments import statistics
 from recgym.experiments.diary import NOTES_PER_INTERVAL
 from recgym.experiments.pages import COLOURS, plot, plot_panels
+from recgym.experiments.standings import Standing
 from recgym.experiments.study import Round
-from recgym.experiments.verdict import Standing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -156,9 +156,9 @@ class Curves:
 
 
 def plot_robustness(
-    standings: list[Standing], metric: str, agents: dict[str, str], marks: dict[str, float]
+    standings: list[Standing], metric: str, agents: dict[str, str], least_lift: float
 ) -> str:
-    """Each agent's lift in each changed world. `agents` has their colours, `marks` thresholds."""
+    """Each agent's lift in each changed world. `agents` has their colours."""
 
     def draw(axes: "Axes") -> None:
         handles: list[Any] = []
@@ -167,11 +167,10 @@ def plot_robustness(
             rows = np.arange(len(standings)) + 0.2 * (place - (len(agents) - 1) / 2)
             handles.append(axes.errorbar(mean, rows, xerr=margin, fmt=".", color=agents[name]))
         axes.axvline(0, color="#444", lw=0.8)
-        for value, dashes in zip(marks.values(), ("--", ":"), strict=False):
-            handles.append(axes.axvline(100 * value, color="#b3261e", ls=dashes, lw=1.2))
+        handles.append(axes.axvline(100 * least_lift, color="#b3261e", ls="--", lw=1.2))
         axes.set_yticks(range(len(standings)), [own.label for own in standings], fontsize=9)
         axes.set(ylim=(len(standings) - 0.4, -0.6), xlabel=f"Lift in {metric} (%)")
-        names = [*map(_shorten, agents), *marks]
+        names = [*map(_shorten, agents), "least lift"]
         axes.figure.legend(handles, names, loc="outside upper center", ncols=3, frameon=False)
 
     return plot(draw, (_WIDTH, 1.4 + (0.14 + 0.04 * len(agents)) * len(standings)))

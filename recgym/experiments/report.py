@@ -18,7 +18,8 @@ from recgym.experiments.metrics import (
 from recgym.experiments.pages import render_page
 from recgym.experiments.plots import Curves, plot_robustness
 from recgym.experiments.study import Comparison, Study
-from recgym.experiments.verdict import Verdict, error_of
+from recgym.experiments.verdict import Verdict
+from recgym.experiments.vouching import describe_backtests, validated_error
 from recgym.features.events import format_time
 
 MAX_DETAILED_WORLDS = 6
@@ -55,6 +56,7 @@ def render_report(study: Study, verdict: Verdict | None) -> str:
         baseline=plan.baseline,
         metric=metric,
         verdict=verdict,
+        caveats=[] if verdict else list_caveats(study),
         failures=study.describe_failures(),
         worlds=[_describe_world(study, each, verdict) for each in finished[:MAX_DETAILED_WORLDS]],
         world_count=len(study.comparisons),
@@ -82,6 +84,23 @@ def findings_in(study: Study, world: str, metric: str) -> list[str]:
     pairs = [pair for key, pair in study.differences.items() if key[:2] == (world, metric)]
     pairs.sort(key=lambda pair: -pair.difference.mean * describe_metric(metric).sign)
     return [statistics.describe_contrast(pair, metric) for pair in pairs]
+
+
+def list_caveats(study: Study) -> list[str]:
+    """What a run with no decision cannot tell, and what else its fitted worlds rest on."""
+    metrics, caveats = (*study.plan.scenario.headline_metrics, "retention"), []
+    doubted: dict[tuple[str, str], dict[str, None]] = {}
+    for (world, metric, agent), pair in study.differences.items():
+        for obstacle in pair.obstacles if metric in metrics else ():
+            doubted.setdefault((world, obstacle), {})[agent] = None
+    for (world, obstacle), agents in doubted.items():
+        place = study.place_of(study.comparison_of(world).case)
+        caveats.append(f"Cannot tell for {', '.join(agents)}{place}: {obstacle}.")
+    for grounds in (each.case.grounds for each in study.comparisons):
+        if grounds.is_fitted and not grounds.checks:
+            caveats.append("The world has not been checked: run `recgym validate`.")
+        caveats += describe_backtests(grounds)
+    return list(dict.fromkeys(caveats))
 
 
 def _describe_world(study: Study, each: Comparison, verdict: Verdict | None) -> dict[str, Any]:
@@ -125,7 +144,8 @@ def _describe_world(study: Study, each: Comparison, verdict: Verdict | None) -> 
         "agreement": offline.agreement(points) if len(points) else None,
         "curves": curves,
         "robustness": verdict and _describe_robustness(each, verdict, study, curves),
-        "error": error_of(case, metric),
+        "error": validated_error(case.grounds, metric),
+        "unmoved": not case.grounds.moves_returns,
         "feeds": {
             name: outcome.feeds
             for name in list(each.main.agents)[:_MAX_FEEDS]
@@ -175,15 +195,13 @@ def _describe_robustness(
     lifts = standings[0].lifts[decision.metric]
     rivals = sorted(lifts, key=lambda name: (name != verdict.leader, -lifts[name].mean))
     colours = curves.colours_for(rivals[:_MAX_RIVALS])
-    marks = {"least lift": decision.least_lift}
-    if error := error_of(each.case, decision.metric):
-        marks["world's error"] = error
     return {
-        "plot": plot_robustness(standings, decision.metric, colours, marks),
+        "plot": plot_robustness(standings, decision.metric, colours, decision.least_lift),
         "metrics": list(standings[0].lifts),
         "rows": [
             {
                 "label": own.label,
+                "assumptions": own.assumptions if own.assumptions != own.label else "",
                 "winner": own.winner or "n/a",
                 "flips": own.winner != standings[0].winner,
                 "lifts": [statistics.format_lift(by[verdict.leader]) for by in own.lifts.values()],

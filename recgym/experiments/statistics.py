@@ -182,9 +182,7 @@ def describe_contrast(pair: Contrast, metric: str) -> str:
     both = f"{pair.agent} against {pair.baseline}"
     if pair.obstacles:
         simulated = gap if np.isnan(pair.lift.mean) else f"{pair.lift.mean:+.1%}"
-        return (
-            f"{both}: cannot tell ({simulated} in simulation), as {'; and '.join(pair.obstacles)}"
-        )
+        return f"{both}: cannot tell ({simulated} in simulation), as {pair.obstacles[0]}"
     if np.isnan(pair.difference.margin):
         return f"{both}: {gap}; no interval from under two seeds"
     if not pair.is_clear:

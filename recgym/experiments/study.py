@@ -132,8 +132,14 @@ class Study:
     def compare(
         self, world: str, metric: str, agent: str, baseline: str, comparisons: int
     ) -> statistics.Contrast:
-        each = next(each for each in self.comparisons if each.case.name == world)
-        return each.intervals.contrast(metric, agent, baseline, comparisons)
+        return self.comparison_of(world).intervals.contrast(metric, agent, baseline, comparisons)
+
+    def comparison_of(self, world: str) -> Comparison:
+        return next(each for each in self.comparisons if each.case.name == world)
+
+    def place_of(self, case: Case) -> str:
+        """Words that name a world in a sentence, unless it is the only one."""
+        return f" in {case.name}" if len(self.comparisons) > 1 else ""
 
     @property
     def failures(self) -> list[FailedRun]:
@@ -220,6 +226,7 @@ def _plan_comparison(
         replace(
             plan_round(f"{case.name}, {own.label}", own.world, online),
             agents={name: agents[name] for name in plan.contenders},
+            seeds=own.seeds,
         )
         for own in case.variants
     ]

@@ -4,22 +4,18 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from recgym.experiments.grounds import Grounds, log_ratio
-from recgym.experiments.metrics import OF_ABSENCES, OF_RETURNS, OF_SHOWINGS, base_of
-from recgym.simulators.verdict import FAILED, PASSED
+from recgym.experiments.metrics import OF_ABSENCES, OF_CLICKS, OF_RETURNS, OF_SHOWINGS, base_of
+from recgym.simulators.verdict import BLIND_LOG, FAILED, PASSED
 
-BLIND_LOG = (
-    "the log has no order within slates and no random traffic, so it cannot show how much the "
-    "incumbent knew"
-)
-_OF_CLICKS = ("ctr_error", "calibration_error")
+_CLICK_CHECKS = ("ctr_error", "calibration_error")
 _METRIC_CHECKS = {
-    "clicks_per_reader": (*_OF_CLICKS, "volume_error"),
+    "clicks_per_reader": (*_CLICK_CHECKS, "volume_error"),
     "requests_per_reader": ("volume_error", "visit_length_tv"),
     **dict.fromkeys(OF_ABSENCES, ("volume_error", "return_gap_ks")),
     **dict.fromkeys(OF_SHOWINGS, ("popularity_ks",)),
     "freshness": ("article_age_ks",),
 }
-"""Any other metric rests on `_OF_CLICKS`."""
+"""Any other metric rests on `_CLICK_CHECKS`."""
 
 
 class Departure(NamedTuple):
@@ -59,7 +55,7 @@ _LEAST_STAKE, _LEAST_PART = 0.02, 0.25
 
 def checks_of(metric: str) -> tuple[str, ...]:
     base = base_of(metric)
-    checks, segment = _METRIC_CHECKS.get(base, _OF_CLICKS), metric.removeprefix(f"{base}_")
+    checks, segment = _METRIC_CHECKS.get(base, _CLICK_CHECKS), metric.removeprefix(f"{base}_")
     has_own = "ctr_error" in checks and segment in ("light", "heavy")
     return (*checks, f"{segment}_ctr_error") if has_own else checks
 
@@ -110,8 +106,33 @@ def find_obstacles(
 
 
 def is_checked(grounds: Grounds, metric: str) -> bool:
-    """Whether validation measured enough to speak for a metric."""
-    needed = ("volume_error",) if base_of(metric) in OF_RETURNS else checks_of(metric)
-    return not grounds.is_fitted or any(
-        grounds.checks.get(name) in (PASSED, FAILED) for name in needed
-    )
+    """Whether validation measured a check of each kind that a metric needs: clicks, and returns."""
+    measured = {name for name in checks_of(metric) if grounds.checks.get(name) in (PASSED, FAILED)}
+    base = base_of(metric)
+    kinds = [checks_of(metric), *[_CLICK_CHECKS] * (base in OF_CLICKS)]
+    kinds += [("volume_error",)] * (base in OF_RETURNS)
+    return not grounds.is_fitted or all(measured.intersection(kind) for kind in kinds)
+
+
+def describe_departures(grounds: Grounds, agent: str, material: Mapping[str, str]) -> list[str]:
+    """What vouches for each, of an agent that met no obstacle."""
+    sentences = []
+    for name, words in material.items():
+        passed = [own for own in DEPARTURES[name].checks if grounds.checks.get(own) == PASSED]
+        support = "no check of that could be measured"
+        if passed:
+            support = f"the world passed {' and '.join(passed)}"
+        sentences.append(f"{agent} shows {words}; {support}.")
+    return sentences
+
+
+def describe_backtests(grounds: Grounds) -> list[str]:
+    tests = grounds.backtests
+    if missed := sum(test.is_missed for test in tests):
+        return [
+            f"The world missed {missed} of the {len(tests)} lifts in its backtests, so its "
+            "intervals are wide enough to hold such a miss."
+        ]
+    if grounds.is_vouched_for:
+        return ["The world called the lifts in its backtests, and that vouches for it."]
+    return ["The world's backtests were too weak to vouch for it."] if tests else []

@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from recgym.simulators.world import Simulator
 
 PASSED, FAILED, NOT_MEASURED = "passed", "failed", "not measured"  # the marks of a check
+BLIND_LOG = "a log with no order and no random traffic cannot show what the incumbent knew"
 
 _IF_ONLY_CLICKED = (
     "It cannot say what CTR a policy will get, only how policies compare: the share of requests "
@@ -14,8 +15,8 @@ _IF_ONLY_CLICKED = (
 )
 _IF_ASSUMED = {
     "candidates": (
-        "It cannot say how much worse than the old policy a careless one would be: with no "
-        "propensities, the candidates are assumed to be what the old policy showed."
+        "It cannot say how much worse than the old policy a careless one would be: the "
+        "candidates are assumed to be what the old policy showed."
     ),
     "position_decay": "It cannot say what the order within a slate is worth: that is assumed.",
     "times_seen": "It cannot say what showing an article again costs: fatigue is assumed.",
@@ -40,6 +41,10 @@ def state_verdict(world: "Simulator") -> list[str]:
         "It has not been checked against later days. Run `recgym validate` before you trust it."
     )
     sentences = [*(world.findings or [unchecked])]
+    if world.posterior.evidence == "none":
+        sentences.append(
+            f"Short of a backtest, it cannot say what beats the old policy: {BLIND_LOG}."
+        )
     sentences += [_IF_ONLY_CLICKED] if world.parameters.click_share else []
     sentences += [_IF_ASSUMED[name] for name in _IF_ASSUMED if name not in world.fitted]
     if unknown := [_LONG_RUN[name] for name in _LONG_RUN if name not in world.fitted]:

@@ -102,7 +102,9 @@ def _calibration(now: _Scored, before: _Scored) -> Figure:
     curves = {
         source: (100 * predicted, 100 * rates) for source, rates in ({REAL: real} | guesses).items()
     }
-    return Figure(value, baseline, floor, curves=curves)
+    # Two Poisson errors in each tenth, since clicks gather on a few articles.
+    chance = 2 * np.sqrt(predicted * sizes)[sizes > 0].sum() / now.clicked.sum()
+    return Figure(value, baseline, floor, curves=curves, chance=float(chance))
 
 
 def _calibration_by(rows: _Scored, group: str, name: str, cuts: tuple[float, ...]) -> Figure:

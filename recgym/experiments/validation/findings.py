@@ -4,9 +4,9 @@ from recgym.experiments.grounds import Grounds
 from recgym.experiments.validation.figures import Figure
 from recgym.experiments.validation.held_out import HeldOut
 from recgym.experiments.validation.marks import CHECKS, Mark
-from recgym.experiments.vouching import BLIND_LOG, DEPARTURES, find_obstacles, is_checked
+from recgym.experiments.vouching import DEPARTURES, find_obstacles, is_checked
 from recgym.simulators import Simulator
-from recgym.simulators.verdict import FAILED, NOT_MEASURED, PASSED
+from recgym.simulators.verdict import BLIND_LOG, FAILED, NOT_MEASURED, PASSED
 
 _OPENINGS = {
     PASSED: "It can say",

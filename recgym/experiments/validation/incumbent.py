@@ -118,4 +118,6 @@ def _ctr(days: HeldOut, readers: np.ndarray | None = None) -> Figure:
         EARLIER: ctr(days.events, days.window.earlier(days.events.time)),
     }
     figure = relative_errors(rates, ctr_real=rates[REAL], ctr_simulated=rates[SIMULATED])
-    return replace(figure, chance=2 * float(simulated.std(ddof=1)) / rates[REAL])
+    # A true world would miss these days' news too, as the fitted days' own CTR does.
+    chance = np.fmax(2 * simulated.std(ddof=1) / rates[REAL], figure.baseline)
+    return replace(figure, chance=float(chance))

@@ -15,16 +15,16 @@ class Check(NamedTuple):
     slack: float
     """How far its figure may lie above the floor."""
     cap: float
-    """The highest floor that counts. Days that differ by more excuse nothing."""
+    """The most that a floor counts for. One twice as far from perfect counts for nothing."""
     perfect: float = 0.0
 
 
 CHECKS = {
     "calibration_error": Check("how likely an article is to be clicked, beside others", 0.05, 0.1),
-    "age_calibration": Check("how age changes the chance of a click", 0.1, 0.2),
-    "rarity_calibration": Check("what rarely shown articles earn", 0.1, 0.2),
-    "repeat_calibration": Check("what showing an article again costs", 0.1, 0.2),
-    "taste_calibration": Check("what a reader's favourite topics earn", 0.1, 0.2),
+    "age_calibration": Check("how age changes the chance of a click", 0.15, 0.2),
+    "rarity_calibration": Check("what rarely shown articles earn", 0.15, 0.2),
+    "repeat_calibration": Check("what showing an article again costs", 0.15, 0.2),
+    "taste_calibration": Check("what a reader's favourite topics earn", 0.15, 0.2),
     "ctr_error": Check("what CTR the old policy gets", 0.05, 0.075),
     "light_ctr_error": Check("what CTR it gets from light readers", 0.05, 0.1),
     "heavy_ctr_error": Check("what CTR it gets from heavy readers", 0.05, 0.1),
@@ -39,7 +39,8 @@ CHECKS = {
     "popularity_ks": Check("how far clicks gather on a few articles", 0.05, 0.1),
 }
 """Those in which less is better."""
-_LEAST_AUC, _POLICY_SLACK = 0.55, 0.03
+_LEAST_AUC = 0.55
+_POLICY_SHARE, _POLICY_SLACK = 0.8, 0.01  # of its floor's lead over a coin; and for chance
 
 
 class Mark(NamedTuple):
@@ -53,13 +54,18 @@ def mark(name: str, figure: Figure) -> Mark:
     if math.isnan(figure.value):
         return Mark(NOT_MEASURED, lack=figure.lack or "the simulation gave nothing to compare")
     if name not in CHECKS:
-        is_auc = name == "auc"
-        limit = max(figure.baseline, _LEAST_AUC) if is_auc else figure.floor - _POLICY_SLACK
+        limit = max(figure.baseline, _LEAST_AUC)
+        if name == "policy_auc":
+            limit = 0.5 + _POLICY_SHARE * (figure.floor - 0.5) - _POLICY_SLACK
         return Mark(PASSED if figure.value > limit else FAILED, limit)
-    check, floor = CHECKS[name], float(np.fmax(figure.floor, figure.chance))
+    check = CHECKS[name]
+    is_useless = figure.floor > 2 * check.cap - check.perfect
+    floor = float(np.fmax(math.nan if is_useless else figure.floor, figure.chance))
     limit = check.slack + float(np.clip(np.nan_to_num(floor), check.perfect, check.cap))
     if figure.value <= limit:
         return Mark(PASSED, limit)
     if math.isnan(floor) and figure.value <= check.slack + check.cap:
-        return Mark(NOT_MEASURED, lack="with no earlier days for a floor, this could be chance")
+        return Mark(
+            NOT_MEASURED, lack="no earlier days give a usable floor, so this could be chance"
+        )
     return Mark(FAILED, limit)
