@@ -44,7 +44,7 @@ def test_a_world_fitted_from_the_engines_own_log_is_near_the_floor(validated):
     for name in (*checks_of("clicks_per_reader"), "age_calibration", "repeat_calibration"):
         assert fidelity["checks"][name] == "passed"
     assert fidelity["auc"] > fidelity["auc_baseline"] + 0.05
-    assert fidelity["ctr_simulated"] == pytest.approx(fidelity["ctr_real"], rel=0.12)
+    assert fidelity["ctr_error"] < fidelity["ctr_error_baseline"] + 0.05
     for name in ("return_gap_ks", "visit_length_tv", "daily_rhythm_tv", "popularity_ks"):
         assert fidelity[name] < fidelity[f"{name}_floor"] + 0.04
     for name in ("calibration_error", "daily_rhythm_tv", "article_age_ks", "reader_auc"):

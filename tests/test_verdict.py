@@ -158,7 +158,7 @@ def test_against_the_incumbent_it_says_what_would_erase_the_lift_and_what_would_
     plan, lifts = replace(plan, baseline="logged"), {"trending": 0.25, "random": -0.3}
     known = decide(plan, lifts, grounds=SOUND, noise=0)
     assert known.agents == {"trending": "ship", "random": "do not ship"}
-    assert "gone if logged earned 25.0% more clicks" in known.hidden_knowledge
+    assert "earned logged a further 25.0% in clicks" in known.hidden_knowledge
     blind = replace(SOUND, evidence="none", requests_per_day=10_000)
     verdict = decide(plan, lifts, grounds=blind, noise=0)
     assert set(verdict.agents.values()) == {"cannot tell"}

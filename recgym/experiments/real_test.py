@@ -72,9 +72,9 @@ def size_random_traffic(each: Comparison, incumbent: str, gain: float) -> tuple[
     daily = each.case.grounds.requests_per_day
     share = f" ({needed / daily / 7:.1%} of a week's requests in the log)" if daily else ""
     return needed, (
-        f"Random traffic would measure what {incumbent} knows to within {gain:.0%}: serve "
+        f"Random traffic would reveal a hidden gain of {gain:.0%} in {incumbent}: serve "
         f"{needed:,} requests{share} at random from the usual candidates, log them all with "
-        "`random` in the column `agent`, and fit again."
+        "'random' in the column 'agent', and fit again."
     )
 
 

@@ -153,8 +153,8 @@ class Judge:
             bound = "Nothing in this log bounds that."
         return (
             f"The lift of {name}{self._study.place_of(standing.case)} would be gone if "
-            f"{self._baseline} earned {lift:.1%} more clicks than the world credits to it, by "
-            f"knowing which reader wants which article. {bound}"
+            f"hidden knowledge, of which reader wants which article, earned {self._baseline} a "
+            f"further {lift:.1%} in clicks. {bound}"
         )
 
     def _add_tests(self, verdict: Verdict) -> None:

@@ -62,7 +62,8 @@ def relative_errors(amounts: dict[str, float], **details: Any) -> Figure:
         abs(amounts.get(source, math.nan) / amounts[REAL] - 1)
         for source in (SIMULATED, BASELINE, EARLIER)
     )
-    return Figure(value, baseline, floor, details)
+    # A true world would miss these days' news too, as the baseline does.
+    return Figure(value, baseline, floor, details, chance=baseline)
 
 
 def kolmogorov_smirnov(first: np.ndarray, second: np.ndarray) -> float:

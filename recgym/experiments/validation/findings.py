@@ -31,11 +31,10 @@ def conclude(world: Simulator) -> list[str]:
             sentences.append(f"Too little was measured to vouch for it on {metric}.")
         else:
             usable.append(metric)
-    if not usable:
-        return sentences
     subjects = [own.subject for own in DEPARTURES.values() if set(own.checks) & set(failed)]
     limit = f", unless they differ much in {' or '.join(subjects)}" if subjects else ""
-    sentences.insert(1, f"It can compare policies on {', '.join(usable)}{limit}.")
+    if usable:
+        sentences.insert(1, f"It can compare policies on {', '.join(usable)}{limit}.")
     if not grounds.knows_incumbent:
         sentences.append(f"It cannot tell whether a policy beats logged: {BLIND_LOG}.")
     return sentences

@@ -118,6 +118,5 @@ def _ctr(days: HeldOut, readers: np.ndarray | None = None) -> Figure:
         EARLIER: ctr(days.events, days.window.earlier(days.events.time)),
     }
     figure = relative_errors(rates, ctr_real=rates[REAL], ctr_simulated=rates[SIMULATED])
-    # A true world would miss these days' news too, as the fitted days' own CTR does.
-    chance = np.fmax(2 * simulated.std(ddof=1) / rates[REAL], figure.baseline)
+    chance = np.fmax(2 * simulated.std(ddof=1) / rates[REAL], figure.chance)
     return replace(figure, chance=float(chance))
