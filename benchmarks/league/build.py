@@ -17,6 +17,7 @@ from lineup import (
     challengers_of,
     folder_of,
     select_sites,
+    truth_variant,
 )
 from truth import INCUMBENT, Futures, lifts, measure_split
 
@@ -44,8 +45,7 @@ def _largest_error(found):
 
 def build(folder, site, seed, variant, with_truth):
     log_file, truth_file = folder / f"{variant}.parquet", folder / f"{variant}-truth.json"
-    # Random traffic changes what the log reveals, and not the site: the plain truth holds.
-    needs_truth = with_truth and variant != "random" and not truth_file.exists()
+    needs_truth = with_truth and truth_variant(site, variant) == variant and not truth_file.exists()
     if log_file.exists() and not needs_truth:
         return
     history = History(site, seed, variant)

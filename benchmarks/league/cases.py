@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
-from lineup import ITSELF, SPLIT_ARMS, challengers_of, folder_of, parts_of, recipe_of
+from lineup import ITSELF, SPLIT_ARMS, challengers_of, folder_of, parts_of, recipe_of, truth_variant
 
 import recgym
 from recgym.experiments.keys import key_of, versions
@@ -30,7 +30,7 @@ def cases_of(cache, site, site_seed, settings, workers):
     """A row for each challenger and metric."""
     folder = folder_of(cache, site, site_seed)
     log, is_split = folder / f"{settings.variant}.parquet", settings.variant == "split"
-    truth = folder / f"{'split' if is_split else 'plain'}-truth.json"
+    truth = folder / f"{truth_variant(site, settings.variant)}-truth.json"
     for path in (log, truth):
         if not path.exists():
             raise SystemExit(f"There is no {path}. Make it with build.py.")

@@ -55,6 +55,15 @@ def folder_of(cache, site, seed):
     return Path(cache, f"seed-{seed}", site)
 
 
+def truth_variant(site, variant):
+    """The variant whose truth holds for this one.
+
+    A little random traffic finds `trending` new articles, and so adds 2% to 4% to its clicks. The
+    other incumbents are not locked into their own counters, and keep the plain truth.
+    """
+    return "plain" if variant == "random" and parts_of(site)[1] != "trending" else variant
+
+
 def add_site_arguments(parser):
     words = (*SITES, *GENERATORS, *INCUMBENTS, *PAIR_INCUMBENTS)
     parser.add_argument("cache", type=Path, help="the folder of logs, truths and results")

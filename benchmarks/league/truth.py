@@ -3,6 +3,7 @@
 In each future, fresh news comes, and the logged readers stay with the incumbent. Copies of them,
 with the same record and other luck, see counters that hold that traffic and their own. The
 incumbent serves the copies for a day, and then each challenger does for three, with the same luck.
+A site that logged random traffic goes on serving it, to the logged readers alone.
 """
 
 from functools import cached_property
@@ -37,7 +38,8 @@ class Futures:
         site = background.copy(rng)
         retrained = history.learner and history.learner.copy(history.rng("incumbent", number))
         incumbent = retrained or history.incumbent
-        background.serve(CLOSING, [incumbent], retrained)
+        background.desk.exploring[:] = history.traffic.desk.exploring
+        background.serve(CLOSING, [*(history.arms | {INCUMBENT: incumbent}).values()], retrained)
         tally = background.desk.tally
         counters = new_counters(len(site.news.catalogue.born), tally)
         site.desk = site.desk._replace(tally=tally, counters=counters)
