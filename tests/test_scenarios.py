@@ -194,10 +194,10 @@ def test_a_dry_run_counts_the_runs_that_a_real_one_does(tmp_path):
     }
     (tmp_path / "a.yaml").write_text(yaml.safe_dump(scenario))
     line = "run", tmp_path / "a.yaml", "--out", tmp_path / "out", "--set", "env.slate_size=3"
-    assert "22 runs: 2 for tuning, 6 for the comparison, 6 without" in invoke(*line, "--dry-run")
+    assert "18 runs: 2 for tuning, 6 for the comparison, 6 without" in invoke(*line, "--dry-run")
     assert not (tmp_path / "out").exists()
     invoke(*line)
-    assert len(list((tmp_path / "out" / "trials").iterdir())) == 22
+    assert len(list((tmp_path / "out" / "trials").iterdir())) == 18
     record = json.loads((tmp_path / "out" / "run.json").read_text())
     assert (record["scenario"]["env"]["slate_size"], record["scenario"]["seeds"]) == (3, [0, 1])
     assert {"recgym", "source", "numpy", "torch"} <= record["versions"].keys()

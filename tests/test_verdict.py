@@ -323,6 +323,9 @@ def test_a_world_fitted_in_the_run_is_validated_on_the_end_of_its_log(tmp_path, 
     page = (tmp_path / "report.html").read_text(encoding="utf-8")
     assert "fitted again to the log before 2026-01-07" in page
     assert world["checks"]["ctr_error"] in ("passed", "failed")
+    assert (
+        world["showings"]["trending"]["track_record"] > world["showings"]["random"]["track_record"]
+    )
 
 
 def test_a_plain_run_says_what_a_log_without_order_cannot_tell(fitted, tmp_path):

@@ -68,15 +68,10 @@ class Intervals:
         return pd.DataFrame(rows).fillna(0).mean().to_numpy(float) if rows else np.zeros(0)
 
     def _pair(self, agent: str, baseline: str) -> Pairing:
-        outcomes, agents = self._round.outcomes, self._round.agents
-        own, theirs = (
-            pd.DataFrame(
-                {seed: run.showings for (who, seed), run in outcomes.items() if who == name}
-            )
-            for name in (agent, baseline)
-        )
+        agents = self._round.agents
+        own, theirs = (self._round.showings_of(name) for name in (agent, baseline))
         return Pairing(
-            (own - theirs).mean(axis=1).dropna().to_dict(),
+            (own - theirs).mean().dropna().to_dict(),
             float(np.nan_to_num(contrast(self._by_seed("ctr"), agent, baseline, 1).lift.mean)),
             (agents[agent].type == "logged") != (agents[baseline].type == "logged"),
         )

@@ -48,6 +48,9 @@ def write_output(folder: Path, study: Study, verdict: Verdict | None, store: Sto
                 "tuned": each.chosen,
                 "validated_errors": dict(each.case.grounds.errors),
                 "checks": dict(each.case.grounds.checks),
+                "showings": {
+                    name: each.main.showings_of(name).mean().to_dict() for name in each.main.agents
+                },
                 "parameters": each.case.parameters,
             }
             for each in study.comparisons

@@ -98,7 +98,7 @@ def list_caveats(study: Study) -> list[str]:
         caveats.append(f"Cannot tell for {', '.join(agents)}{place}: {obstacle}.")
     for grounds in (each.case.grounds for each in study.comparisons):
         if grounds.is_fitted and not grounds.checks:
-            caveats.append("The world has not been checked: run `recgym validate`.")
+            caveats.append("The world has not been checked, or kept no marks: run recgym validate.")
         caveats += describe_backtests(grounds)
     return list(dict.fromkeys(caveats))
 

@@ -85,6 +85,11 @@ class Round:
         columns = {name: [values.get((name, seed)) for seed in self.seeds] for name in self.agents}
         return pd.DataFrame(columns, index=self.seeds, dtype=float)
 
+    def showings_of(self, agent: str) -> pd.DataFrame:
+        """A row per seed, and a column for each of `Showings.means`."""
+        own = {seed: run.showings for (name, seed), run in self.outcomes.items() if name == agent}
+        return pd.DataFrame(own).T
+
     def _is_quick(self, name: str) -> bool:
         return not class_of(self.agents[name].type).learns
 
