@@ -34,10 +34,13 @@ def shown_in(events: Events, requests: np.ndarray) -> Queries:
     return Queries(requests, offsets_of(events.sizes[requests]), articles)
 
 
-def replay(events: Events, queries: Queries) -> tuple[Observations, np.ndarray]:
+def replay(
+    events: Events, queries: Queries, with_counters: bool = True
+) -> tuple[Observations, np.ndarray]:
     """Ragged observations, and the queried readers' profiles at the end of the log.
 
     The per-candidate groups have one row per queried article, and the others one per query.
+    Without the counters, the group `article` is left at zero.
     """
     per_row = allocate(1, len(queries.articles))
     out = allocate(len(queries.requests), 0)._replace(
@@ -54,8 +57,9 @@ def replay(events: Events, queries: Queries) -> tuple[Observations, np.ndarray]:
     shown = own.offsets, own.article, topics, own.clicked, own.read_time
     asked = queries._replace(requests=np.searchsorted(relevant, queries.requests))
     _replay_readers(own.time, own.reader, *shown, asked, profiles, out)
-    counters = new_counters(len(events.born), events.tally)
-    _replay_articles(counters, events.tally, events.born, (times // TICK).astype(np.int64), out)
+    if with_counters:
+        counters = new_counters(len(events.born), events.tally)
+        _replay_articles(counters, events.tally, events.born, (times // TICK).astype(np.int64), out)
     return out._replace(**{group: getattr(out, group)[0] for group in PER_CANDIDATE}), profiles
 
 

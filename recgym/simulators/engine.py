@@ -274,7 +274,8 @@ def story_utility(crowd: Crowd, news: News, reader: int, row: int, scratch: np.r
         taste += affinity[trait] * news.traits[np.uint32(backstory.version), trait]
     laws = crowd.laws[0]
     if laws.pair_spread:
-        taste += np.float32(laws.pair_spread * pair_affinity(crowd.minds[reader], story.article))
+        liking = pair_affinity(crowd.minds[reader], story.article) - laws.pair_spread / 2
+        taste += np.float32(laws.pair_spread * liking)  # its factor averages 1
     return utility(laws, story.appeal, backstory.late_appeal, scratch.depth, taste, scratch.pair)
 
 

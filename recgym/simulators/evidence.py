@@ -15,6 +15,7 @@ from recgym.features.replay import Queries, replay, shown_in
 from recgym.simulators.appeal import AppealNetwork, compute_appeal, distinct_stories
 from recgym.simulators.choice import MAX_UTILITY, click_probabilities, utility, weight
 from recgym.simulators.parameters import Parameters
+from recgym.simulators.records import Records
 from recgym.simulators.taste import Inference, Walk, infer_taste
 from recgym.simulators.traits import (
     Affinities,
@@ -88,6 +89,8 @@ class Evidence:
         self._shown = events.only_clicks() if is_click_only else events
         self.history = History(self._shown)
         self._is_relative = parameters.click_share is not None
+        self._parameters = parameters
+        self._records: tuple[AppealNetwork, Records] | None = None
         self._levels: tuple[AppealNetwork, np.ndarray, np.ndarray] | None = None
 
     def appeal(self, network: AppealNetwork, ticks: np.ndarray, articles: np.ndarray) -> np.ndarray:
@@ -98,11 +101,19 @@ class Evidence:
         """
         appeal = compute_appeal(network, self.history, ticks, articles)
         if not self._is_relative:
+            if self._parameters.prior_clicks:
+                appeal[0] = self._find_records(network).correct(ticks, articles, appeal[0])
             return appeal
         if self._levels is None or self._levels[0] is not network:
             self._levels = network, *self._find_levels(network)
         _, logged_ticks, levels = self._levels
         return appeal - levels[:, np.searchsorted(logged_ticks, ticks)]
+
+    def _find_records(self, network: AppealNetwork) -> Records:
+        if self._records is None or self._records[0] is not network:
+            forecast = compute_appeal(network, self.history, *self.history.showings()[:2])[0]
+            self._records = network, Records(self.history, forecast, self._parameters)
+        return self._records[1]
 
     def _find_levels(self, network: AppealNetwork) -> tuple[np.ndarray, np.ndarray]:
         """The ticks with showings, and (2, ticks + 1) the levels before each and after the last."""

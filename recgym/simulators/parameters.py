@@ -1,5 +1,6 @@
 """The numbers that say how a world's readers behave, and what each one means."""
 
+from collections.abc import Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -20,6 +21,8 @@ LOGGED_POLICY_COLUMNS = COLUMNS["article"] + COLUMNS["pair"]
 
 Probability = Annotated[float, Field(ge=0, le=1)]
 Utility = Annotated[float, Field(ge=-20, le=20)]
+MAX_POLICY_WEIGHT = 200
+PolicyWeight = Annotated[float, Field(ge=-MAX_POLICY_WEIGHT, le=MAX_POLICY_WEIGHT)]
 Rate = Annotated[float, Field(gt=0)]
 Aversion = Annotated[float, Field(ge=0, le=20)]
 OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list | tuple) else [value])
@@ -52,9 +55,21 @@ class Parameters(Config):
         ge=0,
         le=0.9,
     )
+    prior_clicks: float | None = _about(
+        None,
+        "Clicks' worth of belief that an article is average, against which a forecast weighs the "
+        "article's own record.",
+        gt=0,
+    )
     base_utility: Utility = _about(-3.0, "Utility common to all articles; not clicking has 0.")
     position_decay: float = _about(
         0.5, "Attention falls as position to the power of minus this.", ge=0, le=5
+    )
+    position_bumps: Annotated[tuple[Rate, ...], OneOrMore] = _about(
+        (1.0,),
+        "Factor on that attention at each position from the top. Any further ones have 1.",
+        min_length=1,
+        max_length=REFERENCE_SLATE_SIZE,
     )
     extra_clicks: float = _about(
         0.1, "Odds of a further click in a slate, per unit of an article's weight.", ge=0
@@ -117,7 +132,7 @@ class Parameters(Config):
     )
     bounce_aversion: Aversion = _about(0.0, "The same, per unit of the reader's bounce_rate.")
     monotony_aversion: Aversion = _about(0.0, "The same, per unit of the feed's monotony.")
-    logged_policy: dict[str, Utility] = _about(
+    logged_policy: dict[str, PolicyWeight] = _about(
         {}, "The logged policy's weight on each feature; it ranks by their sum plus Gumbel noise."
     )
     logged_pair_weight: float = _about(
@@ -126,7 +141,9 @@ class Parameters(Config):
         ge=0,
         le=20,
     )
-    logged_insight: Utility = _about(0.0, "Its weight on the true utility, which it alone sees.")
+    logged_insight: PolicyWeight = _about(
+        0.0, "Its weight on the true utility, which it alone sees."
+    )
     logged_slate_size: int = _about(
         REFERENCE_SLATE_SIZE,
         "Articles that the logged policy shows at a time.",
@@ -160,7 +177,7 @@ class Parameters(Config):
                 laws[name] = getattr(self, name)
         laws["return_shape"] = self.return_shape
         laws["restlessness"] = _extend(self.restlessness, VISIT_REQUESTS)
-        laws["position_weights"] = position_weights(self.position_decay)
+        laws["position_weights"] = position_weights(self.position_decay, self.position_bumps)
         laws["pair_weights"] = [getattr(self, name, 0) for name in COLUMNS["pair"]]
         laws["leave"] = [
             _extend(hazards, VISIT_DEPTHS)
@@ -219,7 +236,8 @@ def _extend(values: tuple[float, ...], length: int) -> np.ndarray:
     return np.pad(values, (0, length - len(values)), mode="edge")
 
 
-def position_weights(decay: float) -> np.ndarray:
+def position_weights(decay: float, bumps: Sequence[float] = ()) -> np.ndarray:
     """Attention by position, averaging 1 over the top ten. Position 0 is "unknown", with 1."""
     weights = np.arange(1, MAX_SLATE_SIZE + 1) ** -float(decay)
+    weights[: len(bumps)] *= bumps
     return np.concatenate([[1.0], weights / weights[:REFERENCE_SLATE_SIZE].mean()])

@@ -51,7 +51,7 @@ class WorldRecipe(Config):
             raise ValueError("articles.per_day and articles.lifetime leave under 20 articles live")
         if min(self.articles.topics.values()) <= 0:
             raise ValueError("every share in articles.topics must be positive")
-        for name in ("click_share", "exposure_exponent"):
+        for name in ("click_share", "exposure_exponent", "prior_clicks"):
             if getattr(self.parameters, name) is not None:
                 raise ValueError(f"{name} applies only to fitted worlds")
         return self

@@ -1,5 +1,6 @@
 """How appealing a log's articles were, and how long they were read."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -11,32 +12,50 @@ from recgym.config import HOUR
 from recgym.features.articles import BOUNCES
 from recgym.features.events import Events
 from recgym.features.readers import BOUNCE_SECONDS
-from recgym.simulators.appeal import AppealNetwork
 from recgym.simulators.evidence import Evidence
+from recgym.simulators.fitting.choice import ChoiceFit
+from recgym.simulators.fitting.slates import SlateFit
 from recgym.simulators.news import Timeline
+from recgym.simulators.taste import prior_clicks
 
 MIN_READ_TIMES = 100
 
 
 def appraise(
-    timeline: Timeline, evidence: Evidence, network: AppealNetwork, rng: np.random.Generator
+    slates: SlateFit,
+    evidence: Evidence,
+    choice: ChoiceFit,
+    rng: np.random.Generator,
 ) -> Timeline:
     """Fill in each story's appeal, traits and chance of a bounce."""
-    stories = timeline.ticks, timeline.article
-    appeal, late_appeal = evidence.appeal(network, *stories)
-    used, version = np.unique(evidence.traits.versions(*stories), return_inverse=True)
-    exposure = timeline.exposure
-    if (exponent := evidence.exponent) is not None:  # the rest of the popularity
+    timeline, preferences = slates.clone.timeline, slates.preferences
+    stories, exposure = (timeline.ticks, timeline.article), timeline.exposure
+    appeal, error, late_appeal = preferences.appeal
+    # `base_utility` is the forecast's, for rows that the incumbent picked.
+    level = preferences.logged_utility - preferences.hidden.gain.value
+    appeal = appeal + np.float32(level - choice.learned["base_utility"])
+    if (exponent := evidence.exponent) is not None:
+        # Popularity is all that clicks alone tell, and the forecast follows it tick by tick.
+        (appeal, late_appeal), error = evidence.appeal(choice.network, *stories), 0 * error
         exposure = np.exp(np.clip(appeal * np.float32(exponent / (1 - exponent)), -20, 20))
+    used, version = np.unique(evidence.traits.versions(*stories), return_inverse=True)
     return replace(
         timeline,
         exposure=exposure,
         appeal=appeal,
+        appeal_error=error,
         late_appeal=late_appeal,
         version=version.astype(np.int32),
         traits=evidence.traits.vectors[used],
         bounce=_draw_bounce_chances(evidence.events, rng),
     )
+
+
+def weigh_prior(timeline: Timeline) -> float:
+    """The parameter `prior_clicks`, from how far the candidates' appeal differs."""
+    variance = np.cov(timeline.appeal, aweights=timeline.exposure, ddof=0)
+    variance += np.average(timeline.appeal_error**2, weights=timeline.exposure)
+    return float(np.clip(prior_clicks(math.sqrt(variance)), 1, 100))
 
 
 def fit_read_times(events: Events) -> dict[str, Any]:

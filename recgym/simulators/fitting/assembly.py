@@ -11,18 +11,19 @@ from recgym.features.articles import TICK
 from recgym.features.events import commonest_topics, encode, index_ids
 from recgym.logs import LogLike, read_log
 from recgym.simulators.evidence import Evidence
-from recgym.simulators.fitting.articles import appraise, fit_read_times
+from recgym.simulators.fitting.arms import find_arms
+from recgym.simulators.fitting.articles import appraise, fit_read_times, weigh_prior
 from recgym.simulators.fitting.calibration import calibrate
-from recgym.simulators.fitting.checks import check_choices, check_effects, check_fittable, settle
+from recgym.simulators.fitting.candidates import encode_offers
+from recgym.simulators.fitting.checks import check_effects, check_fittable, settle
 from recgym.simulators.fitting.choice import fit_choice
-from recgym.simulators.fitting.exposure import find_live
 from recgym.simulators.fitting.habits import fit_habits, uses_reads
+from recgym.simulators.fitting.matching import match_ctr
 from recgym.simulators.fitting.period import main_period
-from recgym.simulators.fitting.policy import clone_logged_policy
 from recgym.simulators.fitting.population import make_population
-from recgym.simulators.fitting.propensities import availability, importance
 from recgym.simulators.fitting.returns import Habits
-from recgym.simulators.fitting.sampling import choices_of, sample_readers
+from recgym.simulators.fitting.sampling import sample_readers
+from recgym.simulators.fitting.slates import fit_slates
 from recgym.simulators.fitting.traits import fit_traits
 from recgym.simulators.fitting.visits import is_anonymous, lacks_single_clicks
 from recgym.simulators.parameters import REFERENCE_CANDIDATES, Parameters
@@ -50,55 +51,57 @@ def fit(
     assume = Parameters.parse(assume or {}, "assume").model_dump(exclude_unset=True)
     rng, log = np.random.default_rng(check_seed(seed)), main_period(read_log(log))
     topics = commonest_topics(log)
-    events = encode(log, topics)
+    offers = encode_offers(log, topics)
+    events = encode(log, topics, offers)
     if log.reads is not None:
         events = replace(events, user_ids=index_ids(log.reads["user_id"], events.user_ids)[1])
     check_fittable(log, events)
     settled, notes = settle(log, events, assume)
     given = Parameters.parse(settled, "assume")
-    click_share, is_click_only = given.click_share, given.exposure_exponent is not None
+    click_share = given.click_share
 
     on_stage("Finding each article's life and kind")
     evidence = Evidence(events, fit_traits(log, events, titles, rng), given)
     events, learned_topics = evidence.events, len(evidence.model.centroids)
     check_effects(log, events, assume)
-    available = None if is_click_only else availability(log, events)
-    live = find_live(events, available, rng)
+    arms, sample = find_arms(log, events), sample_readers(events, rng)
+    slates = fit_slates(log, evidence, offers, arms, sample, settled, rng, on_stage)
+    terms, preferences = slates.terms, slates.preferences
 
-    on_stage("Fitting the click model")
-    sample = sample_readers(events, rng)
-    choices = choices_of(events, sample, live, bool(click_share), rng)
-    check_choices(log, choices)
-    terms = evidence.terms(choices)
-    weights = None if available is None else importance(available, events, choices)
-    choice = fit_choice(terms, evidence.history, weights, settled, rng)
+    on_stage("Fitting the forecast")
+    of_logged_rows = preferences.learned | {"base_utility": preferences.logged_utility}
+    choice = fit_choice(terms, evidence.history, of_logged_rows | settled, rng)
 
     on_stage("Fitting articles, visits and returns")
-    timeline = appraise(live, evidence, choice.network, rng)
+    timeline = appraise(slates, evidence, choice, rng)
     # Each anonymous request has a reader of its own, who would seem never to come back.
     is_named = ~is_anonymous(events.user_ids[sample])
     readers = sample[is_named | ~is_named.any()]
     from_reads = uses_reads(log, events, click_share)
     habits, steps = fit_habits(log, events, readers, settled, from_reads, rng)
-    learned = choice.learned | habits.learned | fit_read_times(events)
-    if not is_click_only:
-        learned["logged_policy"] = clone_logged_policy(events, timeline, rng)
-    if not click_share:  # which is assumed for slates of the usual size
-        learned["logged_slate_size"] = min(round(events.sizes.mean()), REFERENCE_CANDIDATES)
+    learned = slates.learned | choice.learned | habits.learned | fit_read_times(events)
+    if not click_share:  # or else the slates are assumed to be of the usual size
+        learned["prior_clicks"] = weigh_prior(timeline)
+        size = round(events.sizes[arms.is_incumbent].mean())
+        learned["logged_slate_size"] = min(size, REFERENCE_CANDIDATES)
     background = _background_readers(habits, len(events.user_ids) / len(sample))
     parameters = Parameters.parse(background | learned | settled, "the fitted world")
     tables = {
         "appeal": True,
         "life_cycles": True,
-        "candidates": weights is not None,
+        "candidates": slates.knows_candidates,
+        "logged_opinions": slates.knows_candidates,
         "topics": bool(topics or learned_topics),
         "bounces": "read_time" in learned,
-        "taste": "taste_spread" in learned or choice.affinity_weights.any(),
+        "taste": "taste_spread" in learned or preferences.affinity_weights.any(),
         "haste": habits.haste is not None,
         "return_rates": habits.has_returns,
     }
-    free = learned.keys() - settled.keys()
+    free = (learned.keys() | (set() if click_share else {"logged_insight"})) - settled.keys()
     fitted = free - ({"base_utility", "leave_after_skip"} if click_share else set())
+    notes += filter(None, [arms.note, slates.note])
+    if log.candidates is not None and offers is None:
+        notes.append("The table of candidates was not used, as it covers too few of the hours.")
     if len(sample) < len(events.user_ids):
         notes.append(
             f"Clicks and habits were fitted on {len(sample):,} of the {len(events.user_ids):,} "
@@ -113,12 +116,13 @@ def fit(
             "Hardly any visit has a single click, so such visits were probably removed from the "
             "log. The world lacks them too."
         )
+    errors = slates.posterior.standard_errors | habits.standard_errors
     world = Simulator(
         name=log.name,
         parameters=parameters,
         fitted=frozenset(fitted | {name for name in tables if tables[name]}),
         timeline=timeline,
-        population=make_population(readers, habits, terms, choice, parameters, rng),
+        population=make_population(readers, habits, slates, parameters),
         topics=topics or [f"co-read {number + 1}" for number in range(learned_topics)],
         today=float(timeline.end_tick * TICK),
         timezone=log.timezone,
@@ -127,11 +131,16 @@ def fit(
         trait_model=replace(evidence.model, weights=choice.affinity_weights),
         events=replace(events),  # without its cached tallies
         habits_from_reads=from_reads,
+        posterior=slates.posterior.model_copy(
+            update={"standard_errors": {name: errors[name] for name in errors if name in free}}
+        ),
     )
     if click_share:
         on_stage("Calibrating the requests between the clicks")
-        world = calibrate(world, steps, free)
-    return world
+        return calibrate(world, steps, free)
+    on_stage("Matching the old policy's CTR")
+    spread = slates.clone.spread
+    return match_ctr(world, events, arms.is_incumbent, spread, "logged_insight" in free)
 
 
 def _background_readers(habits: Habits, readers_per_sampled: float) -> dict[str, int]:

@@ -19,7 +19,18 @@ _RETIRE_BELOW = 0.02  # of the mean exposure of the live articles; a tenth of th
 _MIN_LIVE = 64
 
 
-def find_live(events: Events, weights: np.ndarray | None, rng: np.random.Generator) -> Timeline:
+def timeline_ticks(events: Events) -> tuple[int, int]:
+    """The first tick of the log's last days, and the one after their last."""
+    ticks = events.tally["tick"] + bool(events.clicked.all())
+    end_tick = int(events.time[-1] // TICK) + 1
+    return int(
+        ticks[np.searchsorted(ticks, end_tick - MAX_TIMELINE_DAYS * TICKS_PER_DAY)]
+    ), end_tick
+
+
+def find_live(
+    events: Events, weights: np.ndarray | None, rng: np.random.Generator, span: Events | None = None
+) -> Timeline:
     """The live articles of each tick and their exposure; the rest is left blank.
 
     Exposure is an article's share of the showings around that tick, between its first and last.
@@ -28,10 +39,11 @@ def find_live(events: Events, weights: np.ndarray | None, rng: np.random.Generat
 
     Args:
         weights: (impressions,) how much each counts.
+        span: Events whose end the timeline reaches, if they go on longer.
     """
     is_click_only, tally = bool(events.clicked.all()), events.tally
-    ticks, end_tick = tally["tick"] + is_click_only, int(events.time[-1] // TICK) + 1
-    first_tick = int(ticks[np.searchsorted(ticks, end_tick - MAX_TIMELINE_DAYS * TICKS_PER_DAY)])
+    ticks, (first_tick, end_tick) = tally["tick"] + is_click_only, timeline_ticks(events)
+    end_tick = max(end_tick, timeline_ticks(span)[1]) if span else end_tick
     spans = list(pairwise(np.searchsorted(ticks, np.arange(first_tick, end_tick + 1))))
     shown = np.bincount(events.entries, weights)
     showings = [(tally["article"][start:stop], shown[start:stop]) for start, stop in spans]

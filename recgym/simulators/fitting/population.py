@@ -1,14 +1,13 @@
-"""The members of a fitted world: a sample of the log's readers, each drawn from their posterior."""
+"""The members of a fitted world: a sample of the log's readers, with what it tells of each."""
 
 import numpy as np
 
 from recgym.features.columns import NUM_TOPICS
 from recgym.simulators.engine import MEMBER
-from recgym.simulators.evidence import Terms
-from recgym.simulators.fitting.choice import ChoiceFit
 from recgym.simulators.fitting.returns import Habits
+from recgym.simulators.fitting.slates import SlateFit
 from recgym.simulators.parameters import Parameters
-from recgym.simulators.taste import APPETITE, prior_clicks
+from recgym.simulators.taste import APPETITE
 
 MAX_MEMBERS = 20_000
 _MIN_ENTRANTS = 20
@@ -17,12 +16,11 @@ _MIN_ENTRANTS = 20
 def make_population(
     readers: np.ndarray,
     habits: Habits,
-    terms: Terms,
-    choice: ChoiceFit,
+    slates: SlateFit,
     parameters: Parameters,
-    rng: np.random.Generator,
 ) -> np.ndarray:
     """`readers` come in random order, and `habits` in theirs. Those who have left are left out."""
+    terms, preferences = slates.terms, slates.preferences
     chosen = np.flatnonzero(~habits.has_left | habits.has_left.all())[:MAX_MEMBERS]
     population = np.zeros(len(chosen), MEMBER)
     population["reader"] = readers[chosen]
@@ -39,16 +37,11 @@ def make_population(
     def of_members(values: np.ndarray) -> np.ndarray:
         return (values[place].T * has_slates).T
 
-    spreads = np.full(NUM_TOPICS, parameters.taste_spread)
-    spreads[APPETITE] = parameters.appetite_spread
-    prior = np.array([prior_clicks(spread) for spread in spreads])
-    observed, expected = prior + of_members(choice.inference.evidence).transpose(1, 0, 2)
-    variance = np.log1p(1 / observed)
-    utilities = rng.normal(np.log(observed / expected) - variance / 2, np.sqrt(variance))
-    population["appetite"] = utilities[:, APPETITE]
-    population["taste"] = utilities + spreads**2 / 2
-    population["taste"][:, APPETITE] = 0
-    affinity = of_members(terms.affinities.per_trait(choice.affinity_weights))
+    taste, error = preferences.taste[:, np.where(has_slates, place, -1)]
+    population["appetite"], population["taste_error"] = taste[:, APPETITE], error
+    population["taste"][:, 1:] = taste[:, 1:]
+    population["targeting"] = slates.clone.opinions.topic[0, readers[chosen]]
+    affinity = of_members(terms.affinities.per_trait(preferences.affinity_weights))
     population["affinity"][:, : affinity.shape[1]] = affinity
 
     cells = np.repeat(terms.walk.reader, np.diff(terms.walk.offsets)) * NUM_TOPICS + terms.topics

@@ -39,6 +39,8 @@ class Habits(NamedTuple):
     away: np.ndarray  # seconds from their last step to the end of their record
     has_left: np.ndarray
     came_late: np.ndarray
+    standard_errors: dict[str, float]
+    """Of the aversions that were learned."""
     haste: np.ndarray | None = None
 
 
@@ -56,7 +58,7 @@ def fit_returns(
     away = np.bincount(ends["reader"], (ends["until"] - ends["time"]) * ends["gap"].isna(), readers)
     away = away.clip(min=0)
     if returns < MIN_CASES:
-        return Habits({}, False, np.full(readers, ASSUMED_RETURN_RATE), away, nobody, nobody)
+        return Habits({}, False, np.full(readers, ASSUMED_RETURN_RATE), away, nobody, nobody, {})
 
     start, end = steps["time"].min(), steps["time"].max()
     days = (end - start) / DAY
@@ -88,7 +90,10 @@ def fit_returns(
         lately = np.array([end - min(7, days / 3) * DAY, end])
         per_day = (first_seen > lately[0]).sum() / np.ptp(to_rhythm_times(given.rhythm, lately))
         learned["new_readers"] = min(10, per_day / max(1, (~has_left).sum()))
-    return Habits(learned, True, rates, away, has_left, cohort == len(_COHORT_EDGES))
+    known = {
+        name: float(error) for name, error in zip(AVERSIONS, errors, strict=True) if name in learned
+    }
+    return Habits(learned, True, rates, away, has_left, cohort == len(_COHORT_EDGES), known)
 
 
 def time_at_risk(ends: pd.DataFrame, rhythm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,288 @@
+"""What readers like: each article's appeal, each reader's tastes, and what tires them.
+
+Unlike the forecast, this reads the whole log at once. The old policy's opinions are the prior, and
+the clicks overrule them. Since they enter the model, what the policy knew does not pass for an
+effect of position or of repeats.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from recgym.features.articles import TICK
+from recgym.features.columns import NUM_TOPICS
+from recgym.features.events import Events, rows_of
+from recgym.simulators.evidence import Terms
+from recgym.simulators.fitting.arms import Arms
+from recgym.simulators.fitting.clicks import (
+    AFFINITIES,
+    BUMPS,
+    HELD,
+    ClickLikelihood,
+    Column,
+    find_free,
+    own_columns,
+)
+from recgym.simulators.fitting.cloning import Clone
+from recgym.simulators.fitting.effects import Effects, one_hot
+from recgym.simulators.fitting.hidden import HiddenKnowledge, Measure, infer_knowledge
+from recgym.simulators.fitting.regression import Regression
+from recgym.simulators.fitting.spells import Spells
+from recgym.simulators.parameters import FATIGUE_TERMS, Parameters, position_weights
+from recgym.simulators.taste import APPETITE
+from recgym.threads import one_torch_thread
+
+STEPS = (5, 5, 5, 6, 10)  # in each round, after which the spreads are learned anew
+_LARGEST_SPREAD = 3.0
+
+
+@dataclass(frozen=True)
+class Preferences:
+    learned: dict[str, Any]
+    """The parameters that the log could tell."""
+    standard_errors: dict[str, float]
+    leverage: dict[str, float]
+    logged_utility: float
+    """The `base_utility` of the incumbent's rows, their hidden gain included."""
+    hidden: HiddenKnowledge
+    appeal: np.ndarray  # (3, the timeline's rows): its mean, its error, and the late appeal
+    taste: np.ndarray  # (2, the walk's readers + 1, NUM_TOPICS) mean and error; last, a stranger's
+    affinity_weights: np.ndarray
+
+
+class _Articles:
+    """An article's appeal: its age's, its topic's, what its hints foretell, and its own."""
+
+    def __init__(self, events: Events, terms: Terms, clone: Clone, spells: Spells) -> None:
+        timeline, articles = clone.timeline, terms.choices.queries.articles
+        self.spell = spells.of(terms.ticks, articles)
+        self._in_timeline = spells.of(timeline.ticks, timeline.article)
+        ages = np.log1p(spells.hours(terms.ticks, articles))
+        self.age = ages - ages.mean()
+        self._story_age = np.log1p(spells.hours(timeline.ticks, timeline.article)) - ages.mean()
+        self._opinion = clone.opinions.article
+        # Editors may offer good articles more, so how often one was a candidate is a hint too.
+        totals = np.add.reduceat(timeline.exposure, timeline.offsets[:-1])
+        shares = np.log(timeline.exposure / np.repeat(totals, np.diff(timeline.offsets)))
+        shares -= np.average(shares, weights=timeline.exposure)
+        stories = np.bincount(self._in_timeline, minlength=len(spells)).clip(min=1)
+        prominence = np.bincount(self._in_timeline, shares, len(spells)) / stories
+        age_curve, of_age = spells.age_curve(1.0, 0.1)
+        self._topic = events.topics_at(spells.article, spells.tick * float(TICK))
+        self.effects = {
+            "own": spells.own_curves(0.5, 0.08),
+            "age": age_curve,
+            "topic": Effects.independent(NUM_TOPICS, 0.3, is_learned=False),
+            "hints": Effects.independent(2, 0.5, is_learned=False),
+        }
+        self.design = {
+            "own": spells.identity(),
+            "age": of_age,
+            "topic": one_hot(self._topic, NUM_TOPICS),
+            "hints": np.column_stack([self._opinion[0], prominence.clip(-3, 3)]),
+        }
+
+    def variances(self) -> np.ndarray:
+        on_opinion = self.effects["hints"].values[0]
+        return self.effects["own"].variances + on_opinion**2 * self._opinion[1]
+
+    def tabulate(
+        self, weights: Mapping[str, float], taste_spread: float
+    ) -> tuple[np.ndarray, float]:
+        """The `appeal` of `Preferences`, relative to what was shown; and the level of that."""
+        means = sum(design @ self.effects[name].values for name, design in self.design.items())
+        means += (self._topic > 0) * taste_spread**2 / 2  # which the engine takes out of a taste
+        variances = self.variances()
+        shown = (means + variances / 2)[self.spell] + weights["age"] * self.age
+        level = math.log(np.exp(shown).mean())
+        columns = (
+            means[self._in_timeline] + weights["age"] * self._story_age - level,
+            np.sqrt(variances)[self._in_timeline],
+            weights["depth"] + weights["depth x age"] * self._story_age,
+        )
+        return np.array(columns, np.float32), level
+
+
+class _Readers:
+    """A reader's appetite, which their activity foretells, and tastes, which targeting does."""
+
+    def __init__(self, terms: Terms, clone: Clone, given: Parameters, free: set[str]) -> None:
+        reader, count = (
+            np.repeat(terms.walk.reader, np.diff(terms.walk.offsets)),
+            len(terms.readers),
+        )
+        cells, self.cell = np.unique(reader * NUM_TOPICS + terms.topics, return_inverse=True)
+        self._cells = own, topic = np.divmod(cells, NUM_TOPICS)
+        self._targeting = clone.opinions.topic[:, terms.readers] * ("taste_spread" in free)
+        activity = np.log(np.bincount(terms.walk.reader, minlength=count).clip(min=1))
+        self._activity = (activity - activity[terms.walk.reader].mean()) * (
+            "appetite_spread" in free
+        )
+        self._activity_spread = self._activity[terms.walk.reader].std()
+
+        def between_readers(name: str, size: int) -> Effects:
+            spread = 0.35 if name in free else max(getattr(given, name), HELD)
+            return Effects.independent(size, spread, is_learned=name in free)
+
+        self.effects = {
+            "taste": between_readers("taste_spread", len(cells)),
+            "appetite": between_readers("appetite_spread", count),
+        }
+        self.hints = Effects.independent(2, 0.5, is_learned=False)
+        self.design = {
+            "taste": sparse.diags_array((topic > 0) * 1.0),
+            "appetite": one_hot(own, count),
+            "reader hints": np.column_stack([self._targeting[0][self._cells], self._activity[own]]),
+        }
+
+    def variances(self) -> np.ndarray:
+        """By cell."""
+        table, (reader, topic) = self._variance_table(), self._cells
+        return table[self._cells] * (topic > 0) + table[reader, APPETITE]
+
+    def spreads(self) -> dict[str, float]:
+        (on_targeting, on_activity), (means, variances) = self.hints.values, self._targeting
+        targeted = (means**2 + variances)[self._cells][self._cells[1] > 0]
+        taste = on_targeting * np.sqrt(targeted.sum() / max(len(targeted), 1))
+        parts = {"taste": taste, "appetite": on_activity * self._activity_spread}
+        return {
+            f"{name}_spread": min(math.hypot(self.effects[name].spread, foretold), _LARGEST_SPREAD)
+            for name, foretold in parts.items()
+        }
+
+    def tabulate(self) -> np.ndarray:
+        """The `taste` of `Preferences`."""
+        (on_targeting, on_activity), spreads = self.hints.values, self.spreads()
+        means = on_targeting * self._targeting[0]
+        means[self._cells] += self.effects["taste"].values
+        means[:, APPETITE] = self.effects["appetite"].values + on_activity * self._activity
+        means = np.pad(means, ((0, 1), (0, 0)))
+        means[:, APPETITE] -= spreads["appetite_spread"] ** 2 / 2
+        stranger = np.full(NUM_TOPICS, spreads["taste_spread"] ** 2)
+        stranger[APPETITE] = spreads["appetite_spread"] ** 2
+        variances = np.vstack([self._variance_table(), stranger])
+        return np.stack([means, np.sqrt(variances * (variances > 2 * HELD**2))])
+
+    def _variance_table(self) -> np.ndarray:
+        table = np.full(self._targeting.shape[1:], self.effects["taste"].spread ** 2)
+        table[self._cells] = self.effects["taste"].variances
+        table += self.hints.values[0] ** 2 * self._targeting[1]
+        table[:, APPETITE] = self.effects["appetite"].variances
+        return table
+
+
+@one_torch_thread()
+def fit_preferences(
+    events: Events,
+    terms: Terms,
+    clone: Clone,
+    spells: Spells,
+    arms: Arms,
+    importance: np.ndarray | None,
+    settled: Mapping[str, Any],
+) -> Preferences:
+    """Parameters in `settled` keep their values, so that the rest are fitted around them.
+
+    `importance` (rows,) has the weights, from propensities, that make the rows look random.
+    """
+    given, choices = Parameters.parse(settled, "assume"), terms.choices
+    free, given_click = find_free(terms, settled), given.click_share is not None
+    articles, readers = _Articles(events, terms, clone, spells), _Readers(terms, clone, given, free)
+    luck = np.zeros(len(choices.clicked), np.float32)
+    if clone.opinions.luck.any():
+        luck = clone.opinions.luck[rows_of(events.offsets, choices.queries.requests)]
+    usual_luck = float(luck[luck != 0].mean()) if luck.any() else 0.0
+    columns = own_columns(terms, given, free) | {
+        "age": Column(articles.age),
+        "depth": Column(terms.depth),
+        "depth x age": Column(terms.depth * articles.age),
+        # Noise that does not last is chance, and any weight on it would be an error of form.
+        "luck": Column((luck - usual_luck) * (luck != 0), 5 * clone.opinions.persistence + HELD),
+        "random": Column(choices.queries.spread(arms.is_random & ~arms.is_incumbent), 2.0),
+        "others": Column(choices.queries.spread(~arms.is_random & ~arms.is_incumbent), 2.0),
+    }
+    used = {name: own for name, own in columns.items() if own.values.any()}
+    _, spreads, means, bounds = zip(*used.values(), strict=True)
+    guess = given.base_utility if given_click else math.log(choices.clicked.mean())
+    log_extra = math.log(max(given.extra_clicks, 1e-6))
+    effects = readers.effects | articles.effects
+    effects |= {
+        "reader hints": readers.hints,
+        "level": Effects.weights([guess], HELD if given_click else 3.0),
+        "weights": Effects.weights(means, np.array(spreads)),
+        "shape": Effects.weights([log_extra], 2.0 if "extra_clicks" in free else HELD),
+    }
+    regression = Regression(
+        ClickLikelihood(terms, given_click),
+        effects,
+        (articles.spell, articles.design | {"level": np.ones((len(spells), 1))}),
+        (readers.cell, readers.design),
+        np.stack([own.values for own in used.values()], axis=1, dtype=np.float32),
+    )
+    # Against inferred slates the model learns popularity, whatever the chances of the draw.
+    offered = 0 if choices.offer_chance is None else np.log(choices.offer_chance)
+    regression.offset = -offered
+    for number, steps in enumerate(STEPS, 1):
+        regression.model.improve(steps, learn_spreads=number < len(STEPS))
+        # A row's mean weight is that of its mean utility plus half the variance.
+        variances = articles.variances()[articles.spell] + readers.variances()[readers.cell]
+        regression.offset = (variances / 2 - offered).astype(np.float32)
+        if number > 1:
+            effects["weights"].hold_within(*np.transpose(bounds))
+
+    found = {name: own.mean for name, own in columns.items()}
+    weights = effects["weights"].values.clip(*np.transpose(bounds))
+    found |= zip(used, weights.tolist(), strict=True)
+    errors = dict(zip(used, regression.standard_errors().tolist(), strict=True))
+    measured = None
+    if "random" in used:
+        measured = Measure(-found["random"], errors["random"])
+    elif importance is not None:
+        measured = _weigh_gain(regression, importance, found["luck"] * columns["luck"].values)
+    hidden = infer_knowledge(clone.opinions.persistence, usual_luck, found["luck"], measured)
+
+    values: dict[str, Any] = found | readers.spreads()
+    values["extra_clicks"] = math.exp(effects["shape"].values[0])
+    values["position_bumps"] = [math.exp(found.get(name, 0)) for name in BUMPS]
+    appeal, level = articles.tabulate(found, values["taste_spread"])
+    level += effects["level"].values[0] + values["appetite_spread"] ** 2 / 2
+    if choices.position.any():  # the engine's attention averages 1
+        bumps = values["position_bumps"]
+        level -= math.log(position_weights(found["position_decay"], bumps)[1] / bumps[0])
+    drawn, is_clicked = [name for name in used if name in free], choices.clicked > 0
+    return Preferences(
+        {name: values[name] for name in sorted(free)},
+        {name: errors[name] for name in drawn} | _position_error(free, regression, used),
+        {
+            name: float(used[name].values[is_clicked].mean())
+            for name in drawn
+            if name in FATIGUE_TERMS
+        },
+        float(level),
+        hidden,
+        appeal,
+        readers.tabulate(),
+        np.array([found[name] for name in AFFINITIES]),
+    )
+
+
+def _position_error(
+    free: set[str], regression: Regression, used: Mapping[str, Column]
+) -> dict[str, float]:
+    """With the bumps held, since they would make up for any decay."""
+    if "position_decay" not in free:
+        return {}
+    kept = [index for index, name in enumerate(used) if name not in BUMPS]
+    return {"position_decay": float(regression.standard_errors(kept)[0])}
+
+
+def _weigh_gain(regression: Regression, importance: np.ndarray, of_luck: np.ndarray) -> Measure:
+    """How much less utility the rows have once they are weighted to look like random picks."""
+    fit, extra = regression.latest, importance - 1
+    information = importance @ fit.curvature
+    shortfall = -(extra @ fit.slope + (importance * fit.curvature) @ of_luck) / information
+    return Measure(float(shortfall), float(np.linalg.norm(extra * fit.slope) / information))
