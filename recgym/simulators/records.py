@@ -14,9 +14,10 @@ from recgym.features.articles import TICK
 from recgym.features.company import History
 from recgym.simulators.parameters import Parameters
 
-_RECORD_MEMORY, _SITE_MEMORY = 12 * HOUR, 6 * HOUR
-_TAKEOVER = (0.2, 0.4)  # the record's weights at which the correction starts, and is whole
-_RIDGE = 20.0  # clicks' worth of belief that the forecast needs no correction
+_RECORD_MEMORY, _SITE_MEMORY = 12 * HOUR, 8 * HOUR
+_TAKEOVER = (1.5, 3.0)  # standard errors of the record's weight: correcting starts, and is whole
+_LEAST_ERROR = 0.07  # however many the clicks, since this regression is rougher than the network
+_RIDGE = 1.0  # clicks' worth of belief that the forecast needs no correction
 
 
 class Records:
@@ -40,8 +41,10 @@ class Records:
         score = np.stack([self._recent(term * (clicks - expected)) for term in terms], axis=1)
         information = [[self._recent(row * term * expected) for term in terms] for row in terms]
         information = np.transpose(information, (2, 0, 1)) + _RIDGE * np.eye(len(terms))
-        weights = np.linalg.solve(information, score[..., None])[..., 0]
-        self._weights = weights * np.interp(weights[:, -1:], _TAKEOVER, (0, 1))
+        covariance = np.linalg.inv(information)
+        weights = (covariance * score[:, None]).sum(axis=2)
+        clarity = weights[:, -1] / np.hypot(covariance[:, -1, -1] ** 0.5, _LEAST_ERROR)
+        self._weights = weights * np.interp(clarity, _TAKEOVER, (0, 1))[:, None]
 
     def correct(self, ticks: np.ndarray, articles: np.ndarray, forecast: np.ndarray) -> np.ndarray:
         """For rows in tick order."""

@@ -16,7 +16,7 @@ from recgym.compiled import kernel
 
 Tables = dict[str, np.ndarray]
 Curvatures = dict[str, np.ndarray]
-"""Minus the Hessian within each table: a matrix, or its diagonal. Between tables it is taken as 0."""
+"""Minus the Hessian within each table, as a matrix or its diagonal. None is kept between tables."""
 
 _SPREADS = (0.01, 30.0)  # the least and the most
 _PRIOR_CASES = 3  # how many effects' worth of belief a spread starts with

@@ -65,7 +65,7 @@ def _log_ctr(events: Events, is_counted: np.ndarray) -> float:
 
 
 def _nearest_root(tried: dict[float, float], limit: float) -> tuple[float, float]:
-    """Along the line through the two best tries: where it meets 0 within the limit, and its value."""
+    """Where the line through the two best tries comes nearest to 0 in the limit, and its value."""
     (first, here), (second, there) = sorted(tried.items(), key=lambda own: abs(own[1]))[:2]
     slope = (there - here) / (second - first)
     if slope >= 0:  # more knowledge gains nothing

@@ -90,7 +90,8 @@ class Ranking:
 
     def private_scores(self) -> np.ndarray:
         """(spells,)"""
-        return sum(design @ self._effects[name].values for name, design in self._by_spell.items())
+        parts = [design @ self._effects[name].values for name, design in self._by_spell.items()]
+        return np.sum(parts, axis=0)
 
     def leeway(self) -> Effects:
         """What the order leaves open about each spell's score."""

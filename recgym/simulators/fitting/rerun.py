@@ -97,9 +97,8 @@ class Rerun:
 
     def run(self, scores: Scores, chances: np.ndarray) -> tuple[Showings, float]:
         """With the log of the losing candidates' total rate over the winners' harmonic mean."""
-        out = Showings(
-            *np.zeros((2, len(chances))), np.zeros(PAIR_WIDTH), np.zeros((PAIR_WIDTH, PAIR_WIDTH))
-        )
+        by_story, by_pair = np.zeros((2, len(chances))), np.zeros((PAIR_WIDTH, PAIR_WIDTH))
+        out = Showings(by_story[0], by_story[1], np.zeros(PAIR_WIDTH), by_pair)
         scratch = np.empty((3, np.diff(self._sample.offsets).max() + PAIR_WIDTH))
         key = int(self._rng.integers(2**62))
         return out, _run_all(self._sample, scores, chances, key, scratch, out)

@@ -67,7 +67,7 @@ def fit_slates(
     preferences = fit_preferences(events, terms, clone, spells, arms, weights, settled)
     hidden, learned = preferences.hidden, dict(preferences.learned)
     posterior = Posterior(
-        evidence=_best_evidence(arms, available is not None, clone.opinions.luck.any()),
+        evidence=_best_evidence(arms, available is not None, bool(clone.opinions.luck.any())),
         standard_errors=preferences.standard_errors,
         leverage=preferences.leverage,
     )
