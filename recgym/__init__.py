@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from recgym import sb3, zoo
     from recgym.agents import load_agent, make_agent
     from recgym.experiments import evaluate, run, train
+    from recgym.experiments.backtests import backtest
     from recgym.experiments.estimates import estimate
     from recgym.experiments.returns import benchmark
     from recgym.experiments.validation import validate
@@ -29,6 +30,7 @@ __all__ = [
     "Log",
     "RecgymError",
     "Simulator",
+    "backtest",
     "benchmark",
     "estimate",
     "evaluate",
@@ -54,6 +56,7 @@ _HOMES = {
     "load_agent": "agents",
     "make_agent": "agents",
     "estimate": "experiments.estimates",
+    "backtest": "experiments.backtests",
     "benchmark": "experiments.returns",
     "evaluate": "experiments",
     "run": "experiments",

@@ -54,12 +54,14 @@ class LoggedAgent(Agent):
             np.ascontiguousarray(batch[key], np.float32) for key in ("article", "pair")
         )
         scores, key = np.zeros(batch["mask"].shape), int(self.rng.integers(2**62))
-        knows_more = hasattr(self._env, "private_scores")
-        self._preferences = (
-            self._env.private_scores(batch["candidates"]) if knows_more else scores.copy()
-        )
+        self._preferences = self._private_scores(batch)
         score_batch(self._weights, article, pair, key, self._preferences, scores)
         return scores
+
+    def _private_scores(self, batch: Observation) -> np.ndarray:
+        if hasattr(self._env, "private_scores"):
+            return self._env.private_scores(batch["candidates"])
+        return np.zeros(batch["mask"].shape)
 
     def _propensities(self, batch: Observation, slate: np.ndarray) -> np.ndarray:
         mask = batch["mask"][: len(self._preferences)]

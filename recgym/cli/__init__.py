@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from recgym.cli import estimates, experiments, logs, recipes, training, worlds, zoo
+from recgym.cli import backtests, estimates, experiments, logs, recipes, training, worlds, zoo
 from recgym.errors import RecgymError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 )
 for command in (logs.inspect, worlds.fit, worlds.validate, training.train, experiments.run):
     app.command()(command)
+app.command()(backtests.backtest)
 app.command()(estimates.estimate)
 app.add_typer(recipes.app, name="recipes")
 app.add_typer(zoo.app, name="zoo")

@@ -63,7 +63,7 @@ def evaluate(
         for done, seed in enumerate(protocol.seeds):
             update(f"Evaluating {name}", done / len(protocol.seeds))
             if isinstance(policy, Agent):
-                agent = _attach_copy(policy, site, seed)
+                agent = attach_copy(policy, site, seed)
             else:
                 agent = _Function(policy, protocol.env, batched)
             trial = Trial(site, protocol, [agent], seed, learning=False)
@@ -71,7 +71,7 @@ def evaluate(
     return tabulate(outcomes)
 
 
-def _attach_copy(agent: Agent, site: RecNewsLiveEnv, seed: int) -> Agent:
+def attach_copy(agent: Agent, site: RecNewsLiveEnv, seed: int) -> Agent:
     agent = copy.copy(agent)  # the caller's stays attached to its own environment
     agent.rng = np.random.default_rng(derive_seed(seed, 1))
     agent.leave_site()

@@ -86,9 +86,9 @@ class Trial:
         self.observation, self.info = site.reset(seed=seed)
         self.reward, self.is_over, self.is_measured = 0.0, False, False
         """Of the latest step. It is measured if the agents served it, and not the logged policy."""
-        rng = np.random.default_rng(derive_seed(seed, _SPLIT))
-        lots = rng.permutation(len(site.activeness())) % len(agents)
-        self.arms = [Arm(agent, site, protocol, lots == lot) for lot, agent in enumerate(agents)]
+        self._dealer = np.random.default_rng(derive_seed(seed, _SPLIT))
+        readers = self._deal_readers(len(site.activeness()), len(agents))
+        self.arms = [Arm(agent, site, protocol, readers[lot]) for lot, agent in enumerate(agents)]
         self._laws, self._tick_time, self._ticks = site.draw.laws, -1.0, -1
 
     @classmethod
@@ -166,6 +166,14 @@ class Trial:
             showings=arm.showings.means(),
         )
 
+    def _deal_readers(self, readers: int, arms: int) -> np.ndarray:
+        """(arms, readers) whom each may serve."""
+        return self._dealer.permutation(readers) % arms == np.arange(arms)[:, None]
+
+    def _deal_requests(self, waiting: np.ndarray) -> list[np.ndarray]:
+        """Each arm's rows of a batch."""
+        return [np.flatnonzero(arm.is_own[waiting] & (waiting >= 0)) for arm in self.arms]
+
     def _serve(self, observation: Any, time: float) -> None:
         if time != self._tick_time:
             self._tick_time, self._ticks = time, self._ticks + 1
@@ -179,7 +187,7 @@ class Trial:
             self._record(self.arms[0], observation, info, utilities)
             return
         waiting, action = self.info["waiting"], np.zeros(self.site.action_space.shape or ())
-        shares = [np.flatnonzero(arm.is_own[waiting] & (waiting >= 0)) for arm in self.arms]
+        shares = self._deal_requests(waiting)
         views = [{key: _lift(observation[key], rows) for key in observation} for rows in shares]
         for arm, rows, view in zip(self.arms, shares, views, strict=True):
             # An agent that does not learn may read the site's state, which is by the site's rows.
