@@ -3,6 +3,7 @@
 import gc
 import weakref
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -193,3 +194,14 @@ def test_a_synthetic_world_refuses_to_predict_another_seeds_articles(small, tmp_
     (exported,) = tmp_path.rglob("impressions.parquet")
     with pytest.raises(RecgymError, match="export included"):
         small.predict(exported)
+
+
+def test_an_agent_of_format_1_runs_under_every_seed_and_past_all_that_it_has_met():
+    folder = Path(__file__).with_name("format_1")
+    site = RecNewsLiveEnv(folder, readers=20, duration="1d", events={"at": "1h", "news_burst": {}})
+    agent = recgym.load_agent(folder, site)
+    met, real = agent.catalogue.first_unseen, len(site.simulator.timeline.born)
+    for seed in (0, 1):
+        steps = [info for _, info in run_site(site, agent, seed)]
+        assert max(info["slate_articles"].max() for info in steps) >= real
+        assert real + agent.article_shift == met

@@ -31,7 +31,7 @@ def ctrs(world, start, readers, seed):
 
 def built_in(readers, days, seed):
     world = recgym.load_simulator(
-        {"extends": "demo", "seed": seed, "parameters": {"logged_policy": BIAS}}
+        {"extends": "demo", "seed": seed, "log": f"{days}d", "parameters": {"logged_policy": BIAS}}
     )
     log = world.simulate_log(readers=readers, duration=f"{days}d", seed=seed)
     start = pd.Timestamp(to_datetimes(world.start)) + pd.Timedelta(days=days - 3)
@@ -49,7 +49,7 @@ def independent(readers, days, seed):
 
 
 def hidden_signal(readers, days, seed):
-    world = recgym.load_simulator({"extends": "demo", "seed": seed})
+    world = recgym.load_simulator({"extends": "demo", "seed": seed, "log": f"{days}d"})
     first = pd.Timestamp(to_datetimes(world.start))
     site = gym.make(
         "RecNewsLive-v0", simulator=world, readers=readers, start=first, duration=f"{days}d"
