@@ -61,7 +61,10 @@ def draw_tastes(population: np.ndarray, key: int) -> np.ndarray:
 
 
 def draw_parameters(parameters: Parameters, posterior: Posterior, key: int) -> Parameters:
-    errors, values = posterior.standard_errors, parameters.model_dump()
+    """All but `pair_spread`. A draw of it would move the logged policy's CTR, which is known, so
+    its error counts in a lift's doubt instead."""
+    errors = {name: own for name, own in posterior.standard_errors.items() if name != "pair_spread"}
+    values = parameters.model_dump()
     surprises = _normals(derive(key, _PARAMETERS), len(errors)).tolist()
     for (name, error), surprise in zip(errors.items(), surprises, strict=True):
         drawn = _within_bounds(name, values[name] + error * surprise)

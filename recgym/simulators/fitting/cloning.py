@@ -4,7 +4,6 @@ Its score is a weighted sum of the observation's features, plus private opinions
 article, which changes through the article's life, and one of each reader's liking for each topic.
 """
 
-import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -14,7 +13,6 @@ from recgym.features.articles import new_counters
 from recgym.features.columns import ARTICLE_WIDTH
 from recgym.features.events import Events
 from recgym.simulators.fitting.effects import Effects
-from recgym.simulators.fitting.order import NOISE_SPREAD
 from recgym.simulators.fitting.ranking import Opinions, Ranking, has_order
 from recgym.simulators.fitting.rerun import Scores, Served, find_served
 from recgym.simulators.fitting.selection import Selection
@@ -42,12 +40,10 @@ class Clone:
     timeline: Timeline
     """With its `opinion`, and with its `exposure` as that of the candidates."""
     opinions: Opinions
-    spread: float
-    """The standard deviation of its scores for the candidates, noise included."""
 
     @classmethod
     def of_chance(cls, events: Events, timeline: Timeline, spells: Spells) -> "Clone":
-        return cls({}, timeline, Opinions.blank(events, spells), NOISE_SPREAD)
+        return cls({}, timeline, Opinions.blank(events, spells))
 
     def sharpened(self, factor: float) -> "Clone":
         """With all its scores multiplied."""
@@ -59,7 +55,6 @@ class Clone:
             dict(zip(self.weights, weights.round(6).tolist(), strict=True)),
             replace(self.timeline, opinion=self.timeline.opinion * np.float32(factor)),
             self.opinions._replace(topic=topic),
-            factor * self.spread,
         )
 
 
@@ -112,7 +107,6 @@ def clone_policy(
         dict(zip(LOGGED_POLICY_COLUMNS, weights.tolist(), strict=True)),
         replace(timeline, opinion=private.astype(np.float32)[spell]),
         opinions,
-        math.sqrt(np.cov(scores().story, aweights=selection.chances, ddof=0) + NOISE_SPREAD**2),
     )
 
 

@@ -37,7 +37,7 @@ from recgym.simulators.taste import APPETITE
 from recgym.threads import one_torch_thread
 
 STEPS = (5, 5, 5, 6, 10)  # in each round, after which the spreads are learned anew
-_LARGEST_SPREAD = 3.0
+_LARGEST_SPREAD, _SMALL_SHIFT = 3.0, 0.05
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,8 @@ class Preferences:
     logged_utility: float
     """The `base_utility` of the incumbent's rows, their hidden gain included."""
     hidden: HiddenKnowledge
+    private_knowledge: float
+    """The standard deviation of the utility that the clone's private opinions foretell."""
     appeal: np.ndarray  # (3, the timeline's rows): its mean, its error, and the late appeal
     taste: np.ndarray  # (2, the walk's readers + 1, NUM_TOPICS) mean and error; last, a stranger's
     affinity_weights: np.ndarray
@@ -64,7 +66,7 @@ class _Articles:
         ages = np.log1p(spells.hours(terms.ticks, articles))
         self.age = ages - ages.mean()
         self._story_age = np.log1p(spells.hours(timeline.ticks, timeline.article)) - ages.mean()
-        self._opinion = clone.opinions.article
+        self._article, self._opinion = spells.article, clone.opinions.article
         # Editors may offer good articles more, so how often one was a candidate is a hint too.
         totals = np.add.reduceat(timeline.exposure, timeline.offsets[:-1])
         shares = np.log(timeline.exposure / np.repeat(totals, np.diff(timeline.offsets)))
@@ -89,6 +91,14 @@ class _Articles:
     def variances(self) -> np.ndarray:
         on_opinion = self.effects["hints"].values[0]
         return self.effects["own"].variances + on_opinion**2 * self._opinion[1]
+
+    def foretold(self) -> float:
+        return float(self.effects["hints"].values[0] * self._opinion[0, self.spell].std())
+
+    def surprises(self, rng: np.random.Generator) -> np.ndarray:
+        """(rows,) how far a draw of the truth lies from its mean."""
+        own = rng.normal(size=self._article.max() + 1)[self._article]
+        return (np.sqrt(self.variances()) * own)[self.spell]
 
     def tabulate(
         self, weights: Mapping[str, float], taste_spread: float
@@ -141,8 +151,19 @@ class _Readers:
 
     def variances(self) -> np.ndarray:
         """By cell."""
-        table, (reader, topic) = self._variance_table(), self._cells
-        return table[self._cells] * (topic > 0) + table[reader, APPETITE]
+        return self._by_cell(self._variance_table())
+
+    def foretold(self) -> float:
+        return float(self.hints.values[0] * self._targeting[0][self._cells][self.cell].std())
+
+    def surprises(self, rng: np.random.Generator) -> np.ndarray:
+        """(rows,) how far a draw of the truth lies from its mean."""
+        table = self._variance_table()
+        return self._by_cell(np.sqrt(table) * rng.normal(size=table.shape))[self.cell]
+
+    def _by_cell(self, table: np.ndarray) -> np.ndarray:
+        reader, topic = self._cells
+        return table[reader, topic] * (topic > 0) + table[reader, APPETITE]
 
     def spreads(self) -> dict[str, float]:
         (on_targeting, on_activity), (means, variances) = self.hints.values, self._targeting
@@ -184,6 +205,7 @@ def fit_preferences(
     arms: Arms,
     importance: np.ndarray | None,
     settled: Mapping[str, Any],
+    rng: np.random.Generator,
 ) -> Preferences:
     """Parameters in `settled` keep their values, so that the rest are fitted around them.
 
@@ -250,6 +272,8 @@ def fit_preferences(
     values["position_bumps"] = [math.exp(found.get(name, 0)) for name in BUMPS]
     appeal, level = articles.tabulate(found, values["taste_spread"])
     level += effects["level"].values[0] + values["appetite_spread"] ** 2 / 2
+    if not given_click:
+        level += _level_for_draws(regression, articles.surprises(rng) + readers.surprises(rng))
     if choices.position.any():  # the engine's attention averages 1
         bumps = values["position_bumps"]
         level -= math.log(position_weights(found["position_decay"], bumps)[1] / bumps[0])
@@ -264,10 +288,25 @@ def fit_preferences(
         },
         float(level),
         hidden,
+        math.hypot(articles.foretold(), readers.foretold(), hidden.gain.value),
         appeal,
         readers.tabulate(),
         np.array([found[name] for name in AFFINITIES]),
     )
+
+
+def _level_for_draws(regression: Regression, surprises: np.ndarray) -> float:
+    """The shift at which draws of the truth give the log's own slates their clicks.
+
+    The mean weights do so already, but a slate's clicks are concave in its weights.
+    """
+
+    def shortfall(shift: float) -> float:
+        fits = (regression.refer(sign * surprises + shift) for sign in (1, -1))
+        return sum(float(fit.slope.sum(dtype="f8")) for fit in fits)
+
+    here, there = shortfall(0.0), shortfall(_SMALL_SHIFT)
+    return float(np.clip(_SMALL_SHIFT * here / (here - there), -1, 1))
 
 
 def _position_error(

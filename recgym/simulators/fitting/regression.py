@@ -50,14 +50,19 @@ class Regression:
         self.model = Model(effects, design, self)
 
     def evaluate(self, tables: Tables) -> tuple[float, Tables]:
-        predictor = self._columns @ tables["weights"].astype(np.float32) + self.offset
+        self._predictor = predictor = self._columns @ tables["weights"].astype(np.float32)
         for table, index in self._indices.items():
             predictor += tables[table].astype(np.float32)[index]
-        self.latest = fit = self._likelihood(predictor, tables["shape"])
+        self._shape = tables["shape"]
+        self.latest = fit = self.refer(self.offset)
         return fit.log_likelihood, self._totals(fit.slope) | {
             "weights": (fit.slope @ self._columns).astype(float),
             "shape": np.array(fit.shape_slope),
         }
+
+    def refer(self, offset: Any) -> RowFit:
+        """The likelihood of the latest predictor, with another offset."""
+        return self._likelihood((self._predictor + offset).astype(np.float32), self._shape)
 
     def curvatures(self) -> Curvatures:
         fit = self.latest

@@ -64,7 +64,7 @@ def fit_slates(
 
     on_stage("Fitting the click model")
     weights = None if available is None else importance(available, events, choices)
-    preferences = fit_preferences(events, terms, clone, spells, arms, weights, settled)
+    preferences = fit_preferences(events, terms, clone, spells, arms, weights, settled, rng)
     hidden, learned = preferences.hidden, dict(preferences.learned)
     posterior = Posterior(
         evidence=_best_evidence(arms, available is not None, bool(clone.opinions.luck.any())),
