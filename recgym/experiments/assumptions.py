@@ -42,6 +42,7 @@ PLAUSIBLE = {
     "churn": Range(0, 0.01),
     "new_readers": Range(0, 0.05),
     "disappointment": Range(0, 0.8),
+    "skip_aversion": Range(0, 1.0),
     "bounce_aversion": Range(0, 1.5),
     "monotony_aversion": Range(0, 1.5),
     "background_readers": Range(0.5, 2, is_factor=True),

@@ -1,8 +1,9 @@
 """The click model.
 
-Each article in a slate has the weight w = attention(position) * exp(utility), and not clicking has
-the weight 1. The reader makes one choice in proportion to the weights. If that was a click, each
-other article is clicked too, independently, with the odds extra_clicks * w.
+Each article in a slate has the weight w = attention(position) * exp(utility), and W is their sum.
+The reader clicks nothing with the chance (1 + crowding * W) ** (-1 / crowding), which at a crowding
+of 1 is the multinomial logit's, and towards 0 is that of independent clicks. Otherwise they choose
+one article in proportion to the weights, and click each other one with the odds extra_clicks * w.
 """
 
 import math
@@ -50,9 +51,17 @@ def _total(weights: np.ndarray) -> float:
 
 
 @kernel
+def _with_no_click(laws: np.record, total: float) -> float:
+    """The slate's `total` weight, plus that of not clicking."""
+    if laws.crowding == 1 or total < 1e-9:
+        return 1 + total
+    return total / -math.expm1(-math.log1p(laws.crowding * total) / laws.crowding)
+
+
+@kernel
 def draw_clicks(laws: np.record, weights: np.ndarray, key: int, clicked: np.ndarray) -> None:
     total = _total(weights)
-    point = uniform(key, 0) * (1 + total)
+    point = uniform(key, 0) * _with_no_click(laws, total)
     has_click, passed = point < total, 0.0
     for place, own in enumerate(weights):
         clicked[place] = has_click and (
@@ -76,6 +85,7 @@ def click_probabilities(
 ) -> None:
     """How often `draw_clicks` clicks each place: in all slates, or in those that get a click."""
     total = _total(weights)
+    whole = total if given_click else _with_no_click(laws, total)
     for place, own in enumerate(weights):
         chosen = own + (total - own) * _extra_click_chance(laws, own)
-        out[place] = chosen / (total if given_click else 1 + total)
+        out[place] = chosen / whole

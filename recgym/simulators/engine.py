@@ -21,7 +21,7 @@ from recgym.features.readers import (
 )
 from recgym.simulators.choice import draw_clicks, draw_read_time, utility, weight
 from recgym.simulators.news import MAX_CANDIDATES, News, draw_candidates
-from recgym.simulators.parameters import MAX_SLATE_SIZE
+from recgym.simulators.parameters import MAX_SLATE_SIZE, SKIP_RECENCY
 from recgym.simulators.randomness import below, derive, normal
 from recgym.simulators.taste import taste_at
 from recgym.simulators.visits import next_request, next_visit
@@ -54,6 +54,8 @@ MIND = np.dtype(
         ("request_key", "i8"),
         ("member", "i4"),
         ("candidates", "i4"),
+        ("skips", "f4"),  # recent requests with no click, and all of them, both discounted
+        ("requests", "f4"),
     ]
 )
 """A simulated reader's state beyond the site's profile of them. Agents never see it."""
@@ -119,6 +121,7 @@ def enrol(crowd: Crowd, reader: int, member: int, is_new: bool, key: int, time: 
     """Make a reader with a blank profile a copy of `member`, whose first request is at `time`."""
     mind, profile, model = crowd.minds[reader], crowd.profiles[reader], crowd.population[member]
     mind.time, mind.key, mind.member = time, key, model.entrant if is_new else member
+    mind.skips = mind.requests = 0
     if is_new:
         return
     profile.clicks, profile.shown = model.clicks, model.shown
@@ -323,11 +326,14 @@ def respond(
             key = derive(derive(mind.request_key, _READING), position)
             read_time[position] = draw_read_time(laws, news.backstories[drawn[place]].bounce, key)
     clicks = record_request(profile, mind.time, articles, topics, clicked, read_time)
+    mind.skips = (1 - SKIP_RECENCY) * mind.skips + (clicks == 0)
+    mind.requests = (1 - SKIP_RECENCY) * mind.requests + 1
     mind.time = next_request(
         laws,
         profile,
         crowd.population[mind.member],
         clicks > 0,
+        mind.skips / mind.requests,
         derive(mind.request_key, _LEAVING),
         derive(derive(mind.key, profile.visits), _RETURNING),
     )

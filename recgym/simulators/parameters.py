@@ -16,7 +16,8 @@ ABSENCE_HOURS = (0.5, 0.75, 1, 1.5, 2, 3, 4, 6, 9, 12, 16, 20, 22, 23, 25, 26, 2
 REFERENCE_SLATE_SIZE, REFERENCE_CANDIDATES = 10, 50
 FATIGUE_TERMS = ("times_seen", "seen_this_visit", "already_read", "topic_recently_shown")
 """The pair features that enter the utility, each with the parameter of its name as its weight."""
-AVERSIONS = ("disappointment", "bounce_aversion", "monotony_aversion")
+AVERSIONS = ("disappointment", "skip_aversion", "bounce_aversion", "monotony_aversion")
+SKIP_RECENCY = 0.1  # the latest request's weight in that share of skips
 LOGGED_POLICY_COLUMNS = COLUMNS["article"] + COLUMNS["pair"]
 
 Probability = Annotated[float, Field(ge=0, le=1)]
@@ -70,6 +71,13 @@ class Parameters(Config):
         "Factor on that attention at each position from the top. Any further ones have 1.",
         min_length=1,
         max_length=REFERENCE_SLATE_SIZE,
+    )
+    crowding: float = _about(
+        1.0,
+        "How far a slate's articles compete for a click: 1 as in a multinomial logit, and near 0 "
+        "as if each were clicked on its own.",
+        ge=0.01,
+        le=5,
     )
     extra_clicks: float = _about(
         0.1, "Odds of a further click in a slate, per unit of an article's weight.", ge=0
@@ -129,6 +137,9 @@ class Parameters(Config):
     )
     disappointment: Aversion = _about(
         0.0, "Log of the factor by which a visit with no click slows the return and raises churn."
+    )
+    skip_aversion: Aversion = _about(
+        0.0, "The same, per unit of the share of the reader's recent requests that had no click."
     )
     bounce_aversion: Aversion = _about(0.0, "The same, per unit of the reader's bounce_rate.")
     monotony_aversion: Aversion = _about(0.0, "The same, per unit of the feed's monotony.")
@@ -205,6 +216,7 @@ MAX_SLATE_SIZE = 100
 LAWS = np.dtype(
     [
         ("base_utility", "f8"),
+        ("crowding", "f8"),
         ("extra_clicks", "f8"),
         ("request_gap", "f8"),
         ("request_gap_spread", "f8"),

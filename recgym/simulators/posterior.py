@@ -67,16 +67,20 @@ def draw_parameters(parameters: Parameters, posterior: Posterior, key: int) -> P
     values = parameters.model_dump()
     surprises = _normals(derive(key, _PARAMETERS), len(errors)).tolist()
     for (name, error), surprise in zip(errors.items(), surprises, strict=True):
-        drawn = _within_bounds(name, values[name] + error * surprise)
-        change, values[name] = drawn - values[name], drawn
+        room = _room(name, values[name])
+        change = min(max(error * surprise, -room), room)
+        values[name] += change
         values["base_utility"] -= posterior.leverage.get(name, 0) * change
     return Parameters.parse(values, "a draw of the world")
 
 
-def _within_bounds(name: str, value: float) -> float:
-    for bound in Parameters.model_fields[name].metadata:
-        value = min(max(value, getattr(bound, "ge", value)), getattr(bound, "le", np.inf))
-    return value
+def _room(name: str, value: float) -> float:
+    """To the nearest bound. A draw is cut alike on both sides, which keeps its mean."""
+    limits = Parameters.model_fields[name].metadata
+    bounds = [
+        getattr(limit, side) for limit in limits for side in ("ge", "le") if hasattr(limit, side)
+    ]
+    return min(abs(value - bound) for bound in bounds)
 
 
 def _normals(key: int, count: int) -> np.ndarray:

@@ -18,8 +18,8 @@ from recgym.features.articles import TICK
 from recgym.features.company import History
 from recgym.simulators.parameters import Parameters
 
-_RECORD_MEMORY, _SITE_MEMORY = 2 * DAY, 3 * HOUR
-_EVEN = 6.0  # the rival's lead in log-likelihood at which the two weigh the same
+_RECORD_MEMORY, _SITE_MEMORY = 4 * DAY, 3 * HOUR
+_EVEN = 5.0  # the rival's lead in log-likelihood at which the two weigh the same
 _STAGES, _STAGE_PRIOR = 16, 100.0  # of age; and clicks' worth of belief that each is usual
 
 
@@ -47,11 +47,13 @@ class Records:
         self._trust = expit(np.fromiter(lead, float) - _EVEN)
         own, networks = (attention * np.exp(appeal) for appeal in (record, forecast))
         self._level = np.log(self._rates(own, _SITE_MEMORY) / self._rates(networks, np.inf))
+        # A record is of the chance of a click, and appeal of its odds.
+        self._slope = 1 / (1 - self._rates(shown, _SITE_MEMORY)).clip(0.3)
 
     def correct(self, ticks: np.ndarray, articles: np.ndarray, forecast: np.ndarray) -> np.ndarray:
         """For rows in tick order."""
         tick = (ticks - self._ticks[0]).clip(0, len(self._trust) - 1)
-        rival = self._level[tick] + self._records(ticks, articles)
+        rival = self._level[tick] + self._slope[tick] * self._records(ticks, articles)
         return forecast + self._trust[tick] * (rival - forecast)
 
     def _records(self, ticks: np.ndarray, articles: np.ndarray) -> np.ndarray:

@@ -26,6 +26,7 @@ _IF_ASSUMED = {
 }
 _LONG_RUN = {
     "disappointment": "a visit with no click",
+    "skip_aversion": "a run of requests with no click",
     "bounce_aversion": "clickbait",
     "monotony_aversion": "a narrow feed",
 }

@@ -77,6 +77,7 @@ def next_request(
     profile: Profile,
     member: np.record,
     had_click: bool,
+    skip_share: float,
     request_key: int,
     visit_key: int,
 ) -> float:
@@ -91,6 +92,7 @@ def next_request(
         return profile.last_time + min(max(gap, 1.0), VISIT_GAP - 1.0)
     reluctance = math.exp(
         laws.disappointment * (profile.visit_clicks == 0)
+        + laws.skip_aversion * skip_share
         + laws.bounce_aversion * profile.bounce_rate
         + laws.monotony_aversion * profile.monotony
     )

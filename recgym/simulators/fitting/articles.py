@@ -19,6 +19,7 @@ from recgym.simulators.news import Timeline
 from recgym.simulators.taste import prior_clicks
 
 MIN_READ_TIMES = 100
+_WIDER_POOL = 1.5
 
 
 def appraise(
@@ -55,7 +56,8 @@ def weigh_prior(timeline: Timeline) -> float:
     """The parameter `prior_clicks`, from how far the candidates' appeal differs."""
     variance = np.cov(timeline.appeal, aweights=timeline.exposure, ddof=0)
     variance += np.average(timeline.appeal_error**2, weights=timeline.exposure)
-    return float(np.clip(prior_clicks(math.sqrt(variance)), 1, 100))
+    # It counts once the policy has changed, when articles come up that the old one kept out.
+    return float(np.clip(prior_clicks(math.sqrt(_WIDER_POOL * variance)), 1, 100))
 
 
 def fit_read_times(events: Events) -> dict[str, Any]:

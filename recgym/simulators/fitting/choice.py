@@ -12,7 +12,7 @@ from recgym.features.company import History
 from recgym.features.events import rows_of
 from recgym.simulators.appeal import AppealNetwork
 from recgym.simulators.evidence import Terms
-from recgym.simulators.fitting.click_model import ClickModel, log_likelihood
+from recgym.simulators.fitting.click_model import ClickModel, log_likelihood, slate_levels
 from recgym.simulators.fitting.taste import fit_drift
 from recgym.threads import one_torch_thread
 
@@ -58,13 +58,11 @@ def fit_choice(
         request = torch.from_numpy(np.repeat(np.arange(len(batch)), sizes[batch]))
         appeal = model.appeal(rows)
         utility = appeal + model.reader_terms(rows) + model.log_attention[rows] + taste[rows]
-        fit = log_likelihood(utility, request, clicked[rows], model.log_extra, model.given_click)
+        fit = log_likelihood(utility, request, clicked[rows], model.shape, model.given_click)
         loss = -fit.mean() - model.log_prior() / len(sizes)
         if model.given_click:
             # Such a log says nothing of a whole request's level, so keep that from drifting.
-            total = appeal.new_zeros(len(batch)).index_add(0, request, appeal.clamp(-20, 20).exp())
-            level = (total / torch.from_numpy(sizes[batch])).log()
-            loss = loss + _LEVEL_PENALTY * level.square().mean()
+            loss = loss + _LEVEL_PENALTY * slate_levels(appeal, request).square().mean()
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()

@@ -18,6 +18,7 @@ from recgym.simulators.parameters import (
 )
 from recgym.simulators.traits import NUM_AFFINITIES
 
+SHAPE = ("extra_clicks", "crowding")
 HIDDEN_UNITS = 64
 # Gaussian priors, as precisions. They matter little on a real log, and keep a thin one sane.
 _NETWORK_PRIOR = 10.0
@@ -25,13 +26,15 @@ _TERM_PRIOR = 0.25
 
 
 def log_likelihood(
-    utility: Tensor, request: Tensor, clicked: Tensor, log_extra: Tensor, given_click: bool
+    utility: Tensor, request: Tensor, clicked: Tensor, shape: Tensor, given_click: bool
 ) -> Tensor:
-    """Of each request's clicks. `utility` (rows,) includes the position's log attention.
+    """Of each request's clicks. `utility` (rows,) includes the position's log attention, and
+    `shape` is from `shape_of`.
 
-    With weights w, their sum W, and m = exp(log_extra), a set S of clicks has the probability
-    m^(|S| - 1) * prod_S w * sum_S (1 + m w) / ((1 + W) * prod (1 + m w)).
+    With weights w, their sum W, and m = extra_clicks, a set S of clicks has the probability
+    m^(|S| - 1) * prod_S w * sum_S (1 + m w) / (W * prod (1 + m w)), given that there is a click.
     """
+    log_extra, crowding = shape[0], shape[1].exp()
     size = int(request[-1]) + 1
 
     def total(values: Tensor) -> Tensor:
@@ -44,7 +47,23 @@ def log_likelihood(
         + total(clicked * utility - odds.log1p())
         + total(clicked * (1 + odds)).clamp(min=1).log()
     )
-    return torch.where(clicks > 0, some, 0) - (total(weights) + (not given_click)).log()
+    some = some - total(weights).log()
+    if given_click:
+        return some
+    none = -(crowding * total(weights)).log1p() / crowding
+    return torch.where(clicks > 0, some + (-none.expm1()).clamp(min=1e-30).log(), none)
+
+
+def slate_levels(utility: Tensor, request: Tensor) -> Tensor:
+    """The log of each request's mean weight."""
+    sizes = torch.bincount(request)
+    totals = utility.new_zeros(len(sizes)).index_add(0, request, utility.clamp(-20, 20).exp())
+    return (totals / sizes).log()
+
+
+def shape_of(parameters: Parameters) -> list[float]:
+    """The logs of the `SHAPE` parameters."""
+    return [math.log(max(getattr(parameters, name), 1e-6)) for name in SHAPE]
 
 
 class ClickModel(nn.Module):
@@ -81,7 +100,7 @@ class ClickModel(nn.Module):
         self.log_attention = torch.from_numpy(
             np.log(laws["position_weights"], dtype="f4")[position]
         )
-        self.log_extra = torch.tensor(math.log(max(given.extra_clicks, 1e-6)))
+        self.shape = torch.tensor(shape_of(given))
         self.affinity_scale = terms.affinities.values.std(axis=0) + np.float32(1e-9)
         self.affinities = torch.from_numpy(terms.affinities.values / self.affinity_scale)
         self.depth = torch.from_numpy(terms.depth)

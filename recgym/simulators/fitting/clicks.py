@@ -9,15 +9,24 @@ import torch
 from recgym.features.columns import COLUMNS
 from recgym.simulators.evidence import Terms
 from recgym.simulators.fitting.checks import MIN_CLICKS
-from recgym.simulators.fitting.click_model import log_likelihood
+from recgym.simulators.fitting.click_model import log_likelihood, slate_levels
 from recgym.simulators.fitting.regression import RowFit
-from recgym.simulators.parameters import FATIGUE_TERMS, MAX_SLATE_SIZE, REFERENCE_SLATE_SIZE
+from recgym.simulators.parameters import (
+    FATIGUE_TERMS,
+    MAX_SLATE_SIZE,
+    REFERENCE_SLATE_SIZE,
+    Parameters,
+)
 from recgym.simulators.traits import NUM_AFFINITIES
 
 AFFINITIES = tuple(f"affinity {number}" for number in range(NUM_AFFINITIES))
 BUMPS = tuple(f"position {number + 1}" for number in range(REFERENCE_SLATE_SIZE))
 HELD = 1e-5  # the prior's spread for what is not to move
 MIN_REPEAT_SLATES = 200  # slates of readers who have had one before
+MIN_CROWDING_CLICKS = 2000
+LEVEL_PRECISION = 0.1
+"""A log of clicked requests says nothing of how attractive a whole slate was. Each is taken to
+have been about as attractive as the rest, with this precision in utility."""
 _BUMP_SPREAD = 0.15
 
 
@@ -35,6 +44,7 @@ def find_free(terms: Terms, settled: Mapping[str, Any]) -> set[str]:
     choices, sizes = terms.choices, np.diff(terms.walk.offsets)
     at_stake = np.count_nonzero(terms.pair, axis=0) * choices.clicked.mean()  # clicks
     has_repeats = len(sizes) - len(terms.readers) >= MIN_REPEAT_SLATES
+    has_skips = not settled.get("click_share")
     has_positions = np.ptp(choices.position) > 0 and "position_decay" not in settled
     can_tell = {
         name: at_stake[COLUMNS["pair"].index(name)] >= MIN_CLICKS for name in FATIGUE_TERMS
@@ -42,13 +52,14 @@ def find_free(terms: Terms, settled: Mapping[str, Any]) -> set[str]:
         "position_decay": has_positions,
         "position_bumps": has_positions,
         "extra_clicks": sizes.max() > 1,
+        "crowding": sizes.max() > 1 and choices.clicked.sum() >= MIN_CROWDING_CLICKS and has_skips,
         "taste_spread": has_repeats and np.ptp(terms.topics) > 0,
-        "appetite_spread": has_repeats and not settled.get("click_share"),
+        "appetite_spread": has_repeats and has_skips,
     }
     return {name for name in can_tell if can_tell[name] and name not in settled}
 
 
-def own_columns(terms: Terms, given: Any, free: set[str]) -> dict[str, Column]:
+def own_columns(terms: Terms, given: Parameters, free: set[str]) -> dict[str, Column]:
     """Those of position, fatigue and affinity. `given` has the parameters' present values."""
 
     def of_parameter(name: str, values: np.ndarray, bounds: tuple[float, float]) -> Column:
@@ -70,21 +81,26 @@ def own_columns(terms: Terms, given: Any, free: set[str]) -> dict[str, Column]:
 
 
 class ClickLikelihood:
-    """Its own parameter is the log of `extra_clicks`."""
+    """Its own parameters are the logs of those in `SHAPE`."""
 
-    def __init__(self, terms: Terms, given_click: bool) -> None:
-        sizes, self._given_click = np.diff(terms.walk.offsets), given_click
+    def __init__(self, terms: Terms, given: Parameters) -> None:
+        sizes, self._given_click = np.diff(terms.walk.offsets), bool(given.click_share)
+        self._base = given.base_utility
         self._request = torch.from_numpy(np.repeat(np.arange(len(sizes)), sizes))
         self._clicked = torch.from_numpy(terms.choices.clicked).float()
         clicks = np.add.reduceat(terms.choices.clicked, terms.walk.offsets[:-1], dtype=np.int64)
-        self._further_clicks = 1.0 + (clicks - 1).clip(min=0).sum()
+        self._shape_curvature = 1.0 + (clicks - 1).clip(min=0).sum(), 0.0  # crowding is held
 
     def __call__(self, utility: np.ndarray, shape: np.ndarray) -> RowFit:
-        inputs = torch.from_numpy(utility), torch.tensor(float(shape[0]))
-        own, extra = (values.requires_grad_() for values in inputs)
-        fits = log_likelihood(own, self._request, self._clicked, extra, self._given_click)
-        slope, by_extra = torch.autograd.grad(fits.sum(), inputs)
+        inputs = torch.from_numpy(utility), torch.tensor(shape, dtype=torch.float32)
+        own, own_shape = (values.requires_grad_() for values in inputs)
+        fits = log_likelihood(own, self._request, self._clicked, own_shape, self._given_click)
+        if self._given_click:
+            fits = fits - LEVEL_PRECISION / 2 * slate_levels(own - self._base, self._request) ** 2
+        slope, by_shape = torch.autograd.grad(fits.sum(), inputs)
         expected = (self._clicked - slope).clamp(0, 1)
         curvature = (expected * (1 - expected)).numpy()
         fit = fits.sum(dtype=torch.float64).item()
-        return RowFit(fit, slope.numpy(), curvature, (by_extra.item(),), (self._further_clicks,))
+        return RowFit(
+            fit, slope.numpy(), curvature, tuple(by_shape.tolist()), self._shape_curvature
+        )

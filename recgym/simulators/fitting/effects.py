@@ -58,7 +58,7 @@ class Effects:
 
     @classmethod
     def weights(cls, means: Any, spreads: Any) -> Self:
-        matrix = sparse.diags_array(1 / (np.zeros(len(means)) + spreads)).tocsr()
+        matrix = sparse.diags_array(1 / (np.zeros(len(means)) + np.asarray(spreads))).tocsr()
         return cls(len(means), [_Contrasts(matrix, 1.0, False)], means)
 
     @classmethod
@@ -85,6 +85,10 @@ class Effects:
         prior.matrix = sparse.diags_array(
             np.where(is_held, _FIXING, prior.matrix.diagonal())
         ).tocsr()
+
+    def fix(self, index: int, value: float) -> None:
+        """Move a weight that its prior holds still."""
+        self.values[index] = self.mean[index] = value
 
     def narrowed(self, information: np.ndarray) -> "Effects":
         """Departures from these effects' values, given data that tell so much of each."""
@@ -198,9 +202,10 @@ def _descend(
             direction += (share - change @ direction / (move @ change)) * move
         for length in 0.3 ** np.arange(6):
             new_loss, new_gradient = misfit(values - length * direction)
-            if new_loss < loss:
+            if new_loss < loss and np.isfinite(new_gradient).all():
                 break
         else:
+            misfit(values)  # so that the likelihood is left at the best values
             break
         move, change, gain = -length * direction, new_gradient - gradient, loss - new_loss
         if move @ change > 0:

@@ -18,7 +18,7 @@ from recgym.simulators.fitting.visits import (
     read_steps,
     request_steps,
 )
-from recgym.simulators.parameters import Parameters
+from recgym.simulators.parameters import SKIP_RECENCY, Parameters
 
 RETURN_RATES = (1e-3, 1e3)  # per day
 
@@ -51,6 +51,8 @@ def fit_habits(
     steps = cut_visits(steps[steps["reader"] >= 0])
     if not click_share:
         steps["disappointment"] = steps["depth"] == 0
+        skips = (steps["clicks"] == 0).astype(float).groupby(steps["reader"])
+        steps["skip_aversion"] = skips.ewm(alpha=SKIP_RECENCY).mean().droplevel(0)
     learned, haste = fit_visits(steps, len(readers), click_share, rng)
     learned |= fit_rhythms(steps)
     habits = fit_returns(steps, len(readers), {**learned, **settled}, not from_reads, rng)

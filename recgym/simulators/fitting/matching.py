@@ -18,10 +18,10 @@ from recgym.simulators.world import Simulator
 
 _DAYS = 6  # that are compared; in the day before them, readers' memories fill
 _REQUESTS = (30_000, 120_000)  # to simulate in a round: as many as the log has, within these
-_SEEDS = (FIXED_SEED, FIXED_SEED + 1, FIXED_SEED + 2)
+_SEEDS = (FIXED_SEED, FIXED_SEED + 1)
 _CHANCE = 0.015  # by how much the log of a week's CTR differs from a simulation's by luck
 _LEAST_MISSED, _SHARE_MISSED = 0.003, 0.05  # of private knowledge, in the log of the CTR
-_FIRST_STEP, _GROWTH, _TRIES = 0.1, 6, 3  # of insight
+_FIRST_STEP, _GROWTH, _TRIES, _MOST = 0.1, 6, 4, 10.0  # of insight
 
 
 def match_ctr(
@@ -42,34 +42,40 @@ def match_ctr(
     each = requests / len(np.unique(events.reader[is_simulated]))
     readers = int(np.clip(np.clip(requests, *_REQUESTS) / each, 1, 100_000))
 
-    def changed(insight: float, shift: float = 0.0) -> Simulator:
+    def changed(insight: float, shift: float) -> Simulator:
         parameters = world.parameters.model_copy(update={"logged_insight": insight})
         timeline = replace(world.timeline, appeal=world.timeline.appeal + np.float32(shift))
         return replace(world, parameters=parameters, timeline=timeline)
 
-    def shortfall(insight: float, seed: int = _SEEDS[0], shift: float = 0.0) -> float:
-        trial = replace(changed(insight, shift), posterior=Posterior())  # parameters as fitted
+    def shortfall(trial: Simulator, seed: int) -> float:
+        trial = replace(trial, posterior=Posterior())  # with its parameters as fitted
         traffic = record_traffic(trial, readers, opening, world.end, seed).events
         return wanted - _log_ctr(traffic, traffic.time >= start)
 
+    def at_logs_volume(insight: float, seed: int) -> float:
+        """With no background, whose clicks would make the counters sharper than the log's were."""
+        alone = world.parameters.model_copy(
+            update={"logged_insight": insight, "background_readers": 1}
+        )
+        return shortfall(replace(world, parameters=alone), seed)
+
     insight = world.parameters.logged_insight
-    gaps = [shortfall(insight, seed) for seed in _SEEDS[:2]]
-    gap, tried = float(np.mean(gaps)), {insight: 0.0}
+    gaps = [at_logs_volume(insight, seed) for seed in _SEEDS]
+    gap, gains = float(np.mean(gaps)), {insight: 0.0}
     noise = math.hypot(_CHANCE, events.clicks[is_compared].sum() ** -0.5)
     owed = 0.0 if private_knowledge is None else _owed(gap, noise, private_knowledge)
-    for _ in range(_TRIES if abs(owed) > _LEAST_MISSED else 0):
-        insight = _next_insight(tried, owed)
-        tried[insight] = gaps[0] - shortfall(insight)
-        if abs(tried[insight] - owed) < _LEAST_MISSED:
-            break
-    insight = min(tried, key=lambda own: abs(tried[own] - owed))
+    for _ in range(_TRIES):
+        if abs(gains[insight] - owed) > _LEAST_MISSED:
+            insight = _next_insight(gains, owed)
+            gains[insight] = gaps[0] - at_logs_volume(insight, _SEEDS[0])
+    insight = min(gains, key=lambda own: abs(gains[own] - owed))
 
     # A request that has its click gains less from more appeal.
     elasticity = float(np.mean(events.clicks[is_compared] == 0).clip(0.4))
-    shift = (gap - tried[insight]) / elasticity
-    shift += shortfall(insight, _SEEDS[2], shift) / elasticity / (3 if abs(shift) < 0.05 else 1)
-    shift += (_log_ctr(events, is_incumbent & (events.time >= world.start)) - wanted) / elasticity
-    return changed(insight, shift)
+    whole = _log_ctr(events, is_incumbent & (events.time >= world.start))
+    shift = (gap - gains[insight]) / elasticity
+    left = np.mean([shortfall(changed(insight, shift), seed) for seed in _SEEDS])
+    return changed(insight, shift + (left + whole - wanted) / elasticity)
 
 
 def _log_ctr(events: Events, is_counted: np.ndarray) -> float:
@@ -78,13 +84,14 @@ def _log_ctr(events: Events, is_counted: np.ndarray) -> float:
 
 def _owed(gap: float, noise: float, private_knowledge: float) -> float:
     """The part of a gap that is knowledge. One that luck cannot explain is nearly all that."""
-    missed = max(_LEAST_MISSED + _SHARE_MISSED * private_knowledge, 2 * (abs(gap) - 2 * noise))
-    return gap * missed**2 / (missed**2 + noise**2)
+    missed = max(_LEAST_MISSED + _SHARE_MISSED * private_knowledge, 2 * (gap - 2 * noise))
+    return max(gap, 0) * missed**2 / (missed**2 + noise**2)
 
 
 def _next_insight(gains: dict[float, float], owed: float) -> float:
     """By the secant from no insight to the latest try, with a limit on each step."""
     latest = list(gains)[-1]
     if not latest:
-        return math.copysign(_FIRST_STEP, owed)
-    return latest * (owed / gains[latest] if gains[latest] / owed > 1 / _GROWTH else _GROWTH)
+        return _FIRST_STEP
+    factor = owed / gains[latest] if gains[latest] / owed > 1 / _GROWTH else _GROWTH
+    return min(latest * factor, _MOST)

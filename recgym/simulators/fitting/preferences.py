@@ -18,6 +18,7 @@ from recgym.features.columns import NUM_TOPICS
 from recgym.features.events import Events, rows_of
 from recgym.simulators.evidence import Terms
 from recgym.simulators.fitting.arms import Arms
+from recgym.simulators.fitting.click_model import SHAPE, shape_of
 from recgym.simulators.fitting.clicks import (
     AFFINITIES,
     BUMPS,
@@ -32,12 +33,13 @@ from recgym.simulators.fitting.effects import Effects, one_hot
 from recgym.simulators.fitting.hidden import HiddenKnowledge, Measure, infer_knowledge
 from recgym.simulators.fitting.regression import Regression
 from recgym.simulators.fitting.spells import Spells
-from recgym.simulators.parameters import FATIGUE_TERMS, Parameters, position_weights
+from recgym.simulators.parameters import FATIGUE_TERMS, MAX_SLATE_SIZE, Parameters, position_weights
 from recgym.simulators.taste import APPETITE
 from recgym.threads import one_torch_thread
 
-STEPS = (5, 5, 5, 6, 10)  # in each round, after which the spreads are learned anew
-_LARGEST_SPREAD, _SMALL_SHIFT = 3.0, 0.05
+STEPS = (5, 4, 4, 4, 4, 5, 10)  # in each round, after which the spreads are learned anew
+_LARGEST_SPREAD, _CROWDINGS, _NUDGE = 3.0, (0.05, 3.0), 0.05
+_OVERSHOOT = 1.5  # the effects adapt to the last crowding, which slows its steps
 
 
 @dataclass(frozen=True)
@@ -230,16 +232,15 @@ def fit_preferences(
     used = {name: own for name, own in columns.items() if own.values.any()}
     _, spreads, means, bounds = zip(*used.values(), strict=True)
     guess = given.base_utility if given_click else math.log(choices.clicked.mean())
-    log_extra = math.log(max(given.extra_clicks, 1e-6))
     effects = readers.effects | articles.effects
     effects |= {
         "reader hints": readers.hints,
-        "level": Effects.weights([guess], HELD if given_click else 3.0),
+        "level": Effects.weights([guess], 3.0),
         "weights": Effects.weights(means, np.array(spreads)),
-        "shape": Effects.weights([log_extra], 2.0 if "extra_clicks" in free else HELD),
+        "shape": Effects.weights(shape_of(given), [2.0 if "extra_clicks" in free else HELD, HELD]),
     }
     regression = Regression(
-        ClickLikelihood(terms, given_click),
+        ClickLikelihood(terms, given),
         effects,
         (articles.spell, articles.design | {"level": np.ones((len(spells), 1))}),
         (readers.cell, readers.design),
@@ -248,6 +249,10 @@ def fit_preferences(
     # Against inferred slates the model learns popularity, whatever the chances of the draw.
     offered = 0 if choices.offer_chance is None else np.log(choices.offer_chance)
     regression.offset = -offered
+
+    def surprises() -> np.ndarray:
+        return articles.surprises(rng) + readers.surprises(rng)
+
     for number, steps in enumerate(STEPS, 1):
         regression.model.improve(steps, learn_spreads=number < len(STEPS))
         # A row's mean weight is that of its mean utility plus half the variance.
@@ -255,6 +260,10 @@ def fit_preferences(
         regression.offset = (variances / 2 - offered).astype(np.float32)
         if number > 1:
             effects["weights"].hold_within(*np.transpose(bounds))
+        if "crowding" in free and 1 < number < len(STEPS) - 1:
+            step = _step_for_draws(regression, surprises())[1]
+            crowding = math.exp(effects["shape"].values[1]) + _OVERSHOOT * step
+            effects["shape"].fix(1, math.log(np.clip(crowding, *_CROWDINGS)))
 
     found = {name: own.mean for name, own in columns.items()}
     weights = effects["weights"].values.clip(*np.transpose(bounds))
@@ -268,15 +277,20 @@ def fit_preferences(
     hidden = infer_knowledge(clone.opinions.persistence, usual_luck, found["luck"], measured)
 
     values: dict[str, Any] = found | readers.spreads()
-    values["extra_clicks"] = math.exp(effects["shape"].values[0])
+    values |= zip(SHAPE, np.exp(effects["shape"].values).tolist(), strict=True)
     values["position_bumps"] = [math.exp(found.get(name, 0)) for name in BUMPS]
     appeal, level = articles.tabulate(found, values["taste_spread"])
     level += effects["level"].values[0] + values["appetite_spread"] ** 2 / 2
     if not given_click:
-        level += _level_for_draws(regression, articles.surprises(rng) + readers.surprises(rng))
+        level += _step_for_draws(regression, surprises(), holds_crowding=True)[0]
+    unplaced = 0.0
     if choices.position.any():  # the engine's attention averages 1
         bumps = values["position_bumps"]
         level -= math.log(position_weights(found["position_decay"], bumps)[1] / bumps[0])
+    elif not given_click:  # the rows had the attention of an average place in their slates
+        size = min(round(np.diff(terms.walk.offsets).mean()), MAX_SLATE_SIZE)
+        attention = position_weights(given.position_decay, given.position_bumps)[1 : size + 1]
+        unplaced = math.log(attention.mean())
     drawn, is_clicked = [name for name in used if name in free], choices.clicked > 0
     return Preferences(
         {name: values[name] for name in sorted(free)},
@@ -289,24 +303,35 @@ def fit_preferences(
         float(level),
         hidden,
         math.hypot(articles.foretold(), readers.foretold(), hidden.gain.value),
-        appeal,
+        appeal - np.array([unplaced, 0, 0], np.float32)[:, None],
         readers.tabulate(),
         np.array([found[name] for name in AFFINITIES]),
     )
 
 
-def _level_for_draws(regression: Regression, surprises: np.ndarray) -> float:
-    """The shift at which draws of the truth give the log's own slates their clicks.
+def _step_for_draws(
+    regression: Regression, surprises: np.ndarray, holds_crowding: bool = False
+) -> np.ndarray:
+    """Newton's step in the level and in `crowding`, by the likelihood under draws of the truth.
 
-    The mean weights do so already, but a slate's clicks are concave in its weights.
+    The posterior's means follow the very clicks that they are to explain, and would make clicks
+    seem to rise faster with a slate's weight than they do.
     """
+    log_extra, log_crowding = regression.model.effects["shape"].values
 
-    def shortfall(shift: float) -> float:
-        fits = (regression.refer(sign * surprises + shift) for sign in (1, -1))
-        return sum(float(fit.slope.sum(dtype="f8")) for fit in fits)
+    def slopes(shift: float, change: float) -> np.ndarray:
+        crowding = math.exp(log_crowding) + change
+        shape = np.array([log_extra, math.log(crowding)])
+        fits = [regression.refer(sign * surprises + shift, shape) for sign in (1, -1)]
+        own = [(fit.slope.sum(dtype="f8"), fit.shape_slope[1] / crowding) for fit in fits]
+        return np.sum(own, axis=0)
 
-    here, there = shortfall(0.0), shortfall(_SMALL_SHIFT)
-    return float(np.clip(_SMALL_SHIFT * here / (here - there), -1, 1))
+    here = slopes(0, 0)
+    by_level = (here - slopes(_NUDGE, 0)) / _NUDGE
+    if holds_crowding:
+        return np.array([np.clip(here[0] / by_level[0], -1, 1), 0])
+    by_crowding = (here - slopes(0, _NUDGE)) / _NUDGE
+    return np.linalg.solve(np.column_stack([by_level, by_crowding]), here).clip(-0.5, 0.5)
 
 
 def _position_error(

@@ -53,16 +53,15 @@ class Regression:
         self._predictor = predictor = self._columns @ tables["weights"].astype(np.float32)
         for table, index in self._indices.items():
             predictor += tables[table].astype(np.float32)[index]
-        self._shape = tables["shape"]
-        self.latest = fit = self.refer(self.offset)
+        self.latest = fit = self.refer(self.offset, tables["shape"])
         return fit.log_likelihood, self._totals(fit.slope) | {
             "weights": (fit.slope @ self._columns).astype(float),
             "shape": np.array(fit.shape_slope),
         }
 
-    def refer(self, offset: Any) -> RowFit:
-        """The likelihood of the latest predictor, with another offset."""
-        return self._likelihood((self._predictor + offset).astype(np.float32), self._shape)
+    def refer(self, offset: Any, shape: np.ndarray) -> RowFit:
+        """The likelihood of the latest predictor, with this offset and shape."""
+        return self._likelihood((self._predictor + offset).astype(np.float32), shape)
 
     def curvatures(self) -> Curvatures:
         fit = self.latest
