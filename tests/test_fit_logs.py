@@ -11,6 +11,7 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 import recgym
 from recgym import RecgymError
+from recgym.simulators.fitting import matching
 from recgym.simulators.fitting.visits import cut_visits, fit_visits
 
 pytestmark = pytest.mark.usefixtures("quick_fit")
@@ -33,6 +34,18 @@ def test_a_worlds_mechanism_is_found_in_its_log(name, truths):
     if name == "clickbait":
         truth = world.timeline.bounce[found.events.item_ids[1:].astype(int)]
         assert np.corrcoef(found.timeline.bounce[1:], truth)[0, 1] > 0.5
+
+
+def test_bumps_crowding_and_an_aversion_to_skips_are_found_in_a_log():
+    bumps = [1, 1, 1, 1.8, 1, 1, 0.5, 1, 1, 1]
+    truth = {"position_bumps": bumps, "crowding": 0.2, "skip_aversion": 2, "base_utility": -2.5}
+    world = recgym.load_simulator({"extends": "demo", "parameters": truth})
+    found = recgym.fit(world.simulate_log(readers=1500, duration="7d", seed=2)).parameters
+    assert found.to_laws()[0]["position_weights"][1:11] == pytest.approx(
+        world.laws[0]["position_weights"][1:11], rel=0.12
+    )
+    assert found.crowding == pytest.approx(0.2, abs=0.2)
+    assert found.skip_aversion == pytest.approx(2, rel=0.3)
 
 
 def visits_of(lengths, readers):
@@ -137,13 +150,24 @@ def test_a_log_of_clicks_alone_gives_a_world_that_says_what_it_assumes(demo, dem
     assert fidelity["ctr_error"] is None
 
 
-def test_anonymous_requests_do_not_pass_for_readers_who_left(demo_table, fitted):
+def test_anonymous_requests_do_not_pass_for_readers_who_left(demo_table, monkeypatch):
     table = demo_table[demo_table["time"] < "2026-01-11"].astype({"user_id": "str"})
     hidden = table["user_id"].astype(int) % 2 == 0
     table.loc[hidden, "user_id"] = "anonymous-" + table["request_id"].astype(str)
+    simulated = []
+
+    def record_traffic(*arguments):
+        traffic = traffic_of(*arguments)
+        simulated.append(len(traffic.events.time))
+        return traffic
+
+    traffic_of = matching.record_traffic
+    monkeypatch.setattr(matching, "record_traffic", record_traffic)
     found = recgym.fit(table).parameters
     assert found.churn < 0.02
     assert found.new_readers < 0.05
+    # The clone is matched to the log's CTR at the log's volume, on which the counters depend.
+    assert max(simulated) < 1.5 * table["request_id"].nunique()
 
 
 def test_an_anonymous_copy_holds_no_ids_and_runs_alike(demo_table, tmp_path):

@@ -12,6 +12,7 @@ import numpy as np
 from recgym.config import DAY
 from recgym.features.events import Events
 from recgym.simulators.draws import FIXED_SEED
+from recgym.simulators.fitting.visits import is_anonymous
 from recgym.simulators.posterior import Posterior
 from recgym.simulators.traffic import record_traffic
 from recgym.simulators.world import Simulator
@@ -39,7 +40,7 @@ def match_ctr(
     if not events.clicks[is_compared].any():
         return world
     wanted, requests = _log_ctr(events, is_compared), np.count_nonzero(is_simulated)
-    each = requests / len(np.unique(events.reader[is_simulated]))
+    each = _requests_per_member(events, is_simulated)
     readers = int(np.clip(np.clip(requests, *_REQUESTS) / each, 1, 100_000))
 
     def changed(insight: float, shift: float) -> Simulator:
@@ -76,6 +77,13 @@ def match_ctr(
     shift = (gap - gains[insight]) / elasticity
     left = np.mean([shortfall(changed(insight, shift), seed) for seed in _SEEDS])
     return changed(insight, shift + (left + whole - wanted) / elasticity)
+
+
+def _requests_per_member(events: Events, is_counted: np.ndarray) -> float:
+    """Anonymous readers have one request each, and are members only where no reader is named."""
+    readers, counts = np.unique(events.reader[is_counted], return_counts=True)
+    is_named = ~is_anonymous(events.user_ids[readers])
+    return float(counts[is_named | ~is_named.any()].mean())
 
 
 def _log_ctr(events: Events, is_counted: np.ndarray) -> float:
