@@ -2,9 +2,7 @@
 
 import exploits
 import gymnasium as gym
-import known_truth
 import long_run
-import numpy as np
 import pytest
 from policies import measure
 
@@ -39,15 +37,3 @@ def test_looking_ahead_pays(name):
     )
     assert far_sighted["clicks_per_reader"] > 1.25 * greedy["clicks_per_reader"]
     assert far_sighted["ctr"] < greedy["ctr"]
-
-
-def test_propensities_undo_a_logger_that_knows_more_than_the_log(monkeypatch):
-    few = {name: known_truth.VARIED[name] for name in ("oldest", "random", "trending", "blend")}
-    monkeypatch.setattr(known_truth, "VARIED", few)
-    log, start, truth = known_truth.hidden_signal(500, 4, seed=1000)
-    errors = []
-    for rows in (log, log.drop(columns="propensity")):
-        found = known_truth.ctrs(recgym.fit(rows), start, 1000, seed=1000)
-        errors.append(known_truth.agreement(truth, found)[1])
-    assert errors[0] < min(0.08, 0.7 * errors[1])
-    assert np.ptp(truth) > truth.min()

@@ -1,23 +1,9 @@
-"""Simple policies, as scores from named features, and a way to measure one in a world."""
+"""Policies as scores from named features, and a way to measure one in a world."""
 
 import numpy as np
 
 import recgym
 from recgym.features.columns import COLUMNS
-
-VARIED = {
-    "random": {},
-    "newest": {"age": -1},
-    "oldest": {"age": 1},
-    "trending": {"clicks_1h": 1},
-    "most clicked today": {"clicks_24h": 1},
-    "least exposed": {"shown_6h": -1},
-    "best lift": {"lift_6h": 1},
-    "trending, unseen first": {"clicks_1h": 1, "times_seen": -10},
-    "favourite topics": {"topic_share": 1},
-    "seen before": {"times_seen": 1},
-    "blend": {"lift_6h": 1, "age": -0.5, "times_seen": -1, "already_read": -2, "topic_share": 2},
-}
 
 
 def named(observation):
@@ -38,13 +24,3 @@ def measure(policy, world, **settings):
     act = (lambda seen: score(policy, named(seen))) if isinstance(policy, dict) else policy
     results = recgym.evaluate(act, world, batched=True, progress=False, **settings)
     return results.groupby("metric")["value"].mean()
-
-
-class Linear:
-    """One of `VARIED`, as an agent for a scenario."""
-
-    def __init__(self, policy):
-        self.weights = VARIED[policy]
-
-    def score(self, observation):
-        return score(self.weights, named(observation))
