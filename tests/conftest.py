@@ -13,8 +13,15 @@ def demo():
 
 @pytest.fixture
 def quick_fit(monkeypatch):
-    """For tests of what surrounds the click model, which need no more than a rough one."""
-    monkeypatch.setattr("recgym.simulators.fitting.choice.STEPS", (200, 200))
+    """For tests of what surrounds the click model and the clone, which need only rough ones."""
+    for name, value in {
+        "choice.STEPS": (200, 200),
+        "cloning.STAGES": ((4, 4), (4,)),
+        "matching._REQUESTS": (5000, 20_000),
+        "preferences.STEPS": (5, 4, 4, 6),
+        "rerun.MAX_ROWS": 500_000,
+    }.items():
+        monkeypatch.setattr(f"recgym.simulators.fitting.{name}", value)
 
 
 @pytest.fixture(scope="session")

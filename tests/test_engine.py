@@ -9,42 +9,80 @@ from helpers import SMALL_WORLD
 import recgym
 from recgym.config import DAY
 from recgym.simulators import choice, engine, news, visits
-from recgym.simulators.fitting.click_model import log_likelihood
+from recgym.simulators.fitting.click_model import log_likelihood, shape_of
 from recgym.simulators.parameters import Parameters
 
 WEIGHTS = np.array([0.9, 0.0, 0.3, 0.05])
-LAWS = Parameters(extra_clicks=0.8).to_laws()[0]
+CROWDINGS = [0.05, 1.0, 3.0]
 
 
-def probabilities(weights, given_click):
+def probabilities(laws, weights, given_click):
     out = np.empty(len(weights))
-    choice.click_probabilities(LAWS, weights, given_click, out)
+    choice.click_probabilities(laws, weights, given_click, out)
     return out
 
 
-def test_drawn_clicks_have_the_stated_probabilities():
+@pytest.mark.parametrize("crowding", CROWDINGS)
+def test_drawn_clicks_have_the_stated_probabilities(crowding):
+    laws = Parameters(extra_clicks=0.8, crowding=crowding).to_laws()[0]
     clicked = np.zeros((40_000, 4), np.int8)
     for key, row in enumerate(clicked):
-        choice.draw_clicks(LAWS, WEIGHTS, key, row)
-    assert clicked.mean(0) == pytest.approx(probabilities(WEIGHTS, False), abs=0.007)
-    assert clicked[clicked.any(1)].mean(0) == pytest.approx(probabilities(WEIGHTS, True), abs=0.01)
+        choice.draw_clicks(laws, WEIGHTS, key, row)
+    no_click = (1 + crowding * WEIGHTS.sum()) ** (-1 / crowding)
+    assert 1 - clicked.any(1).mean() == pytest.approx(no_click, abs=0.007)
+    assert clicked.mean(0) == pytest.approx(probabilities(laws, WEIGHTS, False), abs=0.007)
+    assert clicked[clicked.any(1)].mean(0) == pytest.approx(
+        probabilities(laws, WEIGHTS, True), abs=0.01
+    )
     assert set(clicked.sum(1)) == {0, 1, 2, 3}
     assert not clicked[:, 1].any()
 
 
+@pytest.mark.parametrize("crowding", CROWDINGS)
 @pytest.mark.parametrize("given_click", [False, True])
-def test_the_fitted_likelihood_is_the_engines_model(given_click):
-    weights = WEIGHTS[WEIGHTS > 0]
+def test_the_fitted_likelihood_is_the_engines_model(given_click, crowding):
+    parameters, weights = Parameters(extra_clicks=0.8, crowding=crowding), WEIGHTS[WEIGHTS > 0]
     outcomes = torch.tensor(list(itertools.product([0.0, 1.0], repeat=3)))[given_click:].double()
     chances = log_likelihood(
         torch.tensor(weights).log().repeat(len(outcomes)),
         torch.arange(len(outcomes)).repeat_interleave(3),
         outcomes.flatten(),
-        torch.tensor(0.8, dtype=torch.float64).log(),
+        torch.tensor(shape_of(parameters), dtype=torch.float64),
         given_click,
     ).exp()
     assert chances.sum().item() == pytest.approx(1)
-    assert (chances @ outcomes).numpy() == pytest.approx(probabilities(weights, given_click))
+    assert (chances @ outcomes).numpy() == pytest.approx(
+        probabilities(parameters.to_laws()[0], weights, given_click)
+    )
+
+
+def test_position_bumps_scale_attention_and_keep_its_mean():
+    laws = Parameters(position_decay=1, position_bumps=[1, 4, 0.3]).to_laws()[0]
+    unknown, *attention = (choice.weight(laws, 0.0, position) for position in range(13))
+    assert np.divide(attention, attention[0]) == pytest.approx([1, 2, 0.1, *1 / np.arange(4, 13)])
+    assert unknown == 1
+    assert np.mean(attention[:10]) == pytest.approx(1)
+
+
+def test_pair_spread_is_a_lasting_liking_whose_factor_averages_one(demo):
+    def utilities(spread):
+        """Of the same 40 articles, for 500 readers who differ in nothing else, at two times."""
+        laws = Parameters(pair_spread=spread).to_laws()
+        crowd = engine.new_crowd(laws, np.zeros(1, engine.MEMBER), 500, 1, 50)
+        crowd.minds["key"], scratch = np.arange(500), crowd.scratch[0]
+        out = np.empty((2, 500, 40))
+        for visit, reader, row in np.ndindex(out.shape):
+            crowd.minds["time"][reader] = demo.start + visit * DAY
+            crowd.minds["request_key"][reader] = visit
+            out[visit, reader, row] = engine.story_utility(crowd, offer, reader, row, scratch)
+        return out
+
+    offer = demo.timeline.to_news(50)
+    first, later = utilities(0.8) - utilities(0.0)
+    assert first == pytest.approx(later, abs=1e-5)
+    for axis in (0, 1):
+        assert first.std(axis, ddof=1).mean() == pytest.approx(0.8, abs=0.02)
+    assert np.exp(first).mean() == pytest.approx(1, abs=0.03)
 
 
 @pytest.mark.parametrize("count", [1, 7, 8, 50, 1000])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pandas as pd
@@ -28,7 +30,9 @@ def test_a_fit_recovers_the_known_truth(demo, fitted):
     assert found.appetite_spread == pytest.approx(truth.appetite_spread, abs=0.12)
     assert found.disappointment == pytest.approx(truth.disappointment, abs=0.1)
     assert found.read_time == pytest.approx(truth.read_time, rel=0.05)
-    assert found.bounce_aversion == found.monotony_aversion == 0
+    assert found.skip_aversion == found.bounce_aversion == found.monotony_aversion == 0
+    assert found.crowding == pytest.approx(truth.crowding, abs=0.3)
+    assert found.position_bumps == pytest.approx([1] * 10, abs=0.12)
     assert fitted.timeline.bounce.mean() == pytest.approx(0.4, abs=0.02)
     assert np.corrcoef(found.daily_rhythm, truth.daily_rhythm)[0, 1] > 0.95
     rates = [np.median(world.population["return_rate"]) for world in (demo, fitted)]
@@ -106,7 +110,8 @@ def engine_probabilities(laws, utilities):
 
 
 def test_predict_equals_the_live_engine_in_a_synthetic_world(demo):
-    site = gym.make("RecNewsLive-v0", readers=30, duration="1d").unwrapped
+    own_news = replace(demo, newsroom=None)  # a seed's would be unknown to `predict`
+    site = gym.make("RecNewsLive-v0", simulator=own_news, readers=30, duration="1d").unwrapped
     laws, utilities, rows = demo.parameters.to_laws()[0], [], []
 
     def act(observation):
@@ -129,9 +134,13 @@ def test_predict_equals_the_live_engine_in_a_synthetic_world(demo):
 
 
 def test_predict_equals_the_engine_in_a_fitted_world(demo_log, fitted):
-    """Walk a blank engine reader through one logged reader's requests, with the inferred taste."""
+    """Walk a blank engine reader through one logged reader's requests, with the inferred taste,
+    and with the forecast of appeal in place of the timeline's, which has hindsight."""
     evidence, _ = gather_evidence(fitted, demo_log.before("2026-01-12"))
-    events, laws, news = evidence.events, fitted.laws, fitted.timeline.to_news(50)
+    events, laws, timeline = evidence.events, fitted.laws, fitted.timeline
+    appeal, late_appeal = evidence.appeal(fitted.appeal_network, timeline.ticks, timeline.article)
+    news = replace(timeline, appeal=appeal, late_appeal=late_appeal).to_news(50)
+    laws["pair_spread"] = 0  # which no prediction can know
     requests = np.flatnonzero(events.reader == np.bincount(events.reader).argmax())
     terms = evidence.terms(logged_choices(events, requests))
     taste = terms.infer_taste(laws, evidence.utilities(laws, fitted.appeal_network, terms), False)
