@@ -139,8 +139,8 @@ def fit(
         on_stage("Calibrating the requests between the clicks")
         return calibrate(world, steps, free)
     on_stage("Matching the old policy's CTR")
-    knowledge = preferences.private_knowledge if "logged_insight" in free else None
-    return match_ctr(world, events, arms.is_incumbent, knowledge)
+    known = preferences if "logged_insight" in free else None
+    return match_ctr(world, events, arms.is_incumbent, known)
 
 
 def _background_readers(habits: Habits, readers_per_sampled: float) -> dict[str, int]:

@@ -12,6 +12,7 @@ import numpy as np
 from recgym.config import DAY
 from recgym.features.events import Events
 from recgym.simulators.draws import FIXED_SEED
+from recgym.simulators.fitting.preferences import Preferences
 from recgym.simulators.fitting.visits import is_anonymous
 from recgym.simulators.posterior import Posterior
 from recgym.simulators.traffic import record_traffic
@@ -21,18 +22,19 @@ _DAYS = 6  # that are compared; in the day before them, readers' memories fill
 _REQUESTS = (30_000, 120_000)  # to simulate in a round: as many as the log has, within these
 _SEEDS = (FIXED_SEED, FIXED_SEED + 1)
 _CHANCE = 0.015  # by how much the log of a week's CTR differs from a simulation's by luck
-_LEAST_MISSED, _SHARE_MISSED = 0.003, 0.05  # of private knowledge, in the log of the CTR
-_FIRST_STEP, _GROWTH, _TRIES, _MOST = 0.1, 6, 4, 10.0  # of insight
+_LEAST_MISSED, _SHARE_MISSED = 0.003, 0.03  # of private knowledge, in the log of the CTR
+_FIRST_STEP, _GROWTH, _TRIES = 0.1, 6, 4  # of insight
+_ROOM, _ROOM_PER_GAIN = 0.6, 6.0  # for insight, in the part of the order that is unexplained
 
 
 def match_ctr(
-    world: Simulator, events: Events, is_incumbent: np.ndarray, private_knowledge: float | None
+    world: Simulator, events: Events, is_incumbent: np.ndarray, preferences: Preferences | None
 ) -> Simulator:
     """Move `logged_insight` until the clone earns the incumbent's CTR on the log's last days.
 
-    A small gap may be luck, the more so the less `private_knowledge` (in utility) the clone was
-    found to have; None holds the insight still. What is left moves the appeal of all articles
-    alike, which every agent faces.
+    A small gap may be luck, the more so the less private knowledge the `preferences` found; with
+    None the insight stays. Nor can the incumbent have known more than its order leaves room for.
+    What is left moves the appeal of all articles alike, which every agent faces.
     """
     opening = max(world.start, world.end - (_DAYS + 1) * DAY)
     start = opening + min(DAY, (world.end - opening) / 4)
@@ -64,10 +66,12 @@ def match_ctr(
     gaps = [at_logs_volume(insight, seed) for seed in _SEEDS]
     gap, gains = float(np.mean(gaps)), {insight: 0.0}
     noise = math.hypot(_CHANCE, events.clicks[is_compared].sum() ** -0.5)
-    owed = 0.0 if private_knowledge is None else _owed(gap, noise, private_knowledge)
+    owed = _owed(gap, noise, preferences.private_knowledge) if preferences else 0.0
+    room = _ROOM + _ROOM_PER_GAIN * preferences.hidden.gain.value if preferences else 0.0
     for _ in range(_TRIES):
-        if abs(gains[insight] - owed) > _LEAST_MISSED:
-            insight = _next_insight(gains, owed)
+        lack = owed - gains[insight]
+        if abs(lack) > _LEAST_MISSED and (insight < room or lack < 0):
+            insight = min(_next_insight(gains, owed), room)
             gains[insight] = gaps[0] - at_logs_volume(insight, _SEEDS[0])
     insight = min(gains, key=lambda own: abs(gains[own] - owed))
 
@@ -102,4 +106,4 @@ def _next_insight(gains: dict[float, float], owed: float) -> float:
     if not latest:
         return _FIRST_STEP
     factor = owed / gains[latest] if gains[latest] / owed > 1 / _GROWTH else _GROWTH
-    return min(latest * factor, _MOST)
+    return latest * factor
