@@ -43,7 +43,7 @@ def cases_of(cache, site, site_seed, settings, workers):
         if is_split:
             rows = _backtest(log, settings)
         else:
-            rows = _compare(log, challengers, settings, out / "run", workers)
+            rows = _compare(log, challengers, settings, out, workers)
         out.mkdir(parents=True, exist_ok=True)
         stored.write_text(json.dumps(rows))
     true_lifts = json.loads(truth.read_text())["lifts"]
@@ -61,17 +61,27 @@ def cases_of(cache, site, site_seed, settings, workers):
 
 
 def _compare(log, challengers, settings, out, workers):
-    world, table, rows = recgym.fit(log), pd.read_parquet(log), []
+    if not (out / "world" / "simulator.json").exists():
+        recgym.fit(log).save(out / "world")
+    table = pd.read_parquet(log)
     served = table[table["agent"] == "incumbent"] if "agent" in table else table
-    scenario = PROTOCOL | {"seeds": settings.seeds}
-    if settings.verdict:
-        scenario["decision"] = {"baseline": "logged", "metric": METRICS[0]}
+
+    def run(names, **more):
+        agents = ["logged", *map(recipe_of, names)]
+        scenario = PROTOCOL | {"seeds": settings.seeds, "agents": agents} | more
+        options = {"out": out / "run", "workers": workers, "progress": False}
+        return recgym.run(scenario, simulator=out / "world", **options)
+
+    rows = []
     for names in [[name] for name in challengers] if settings.one_by_one else [challengers]:
-        scenario["agents"] = ["logged", *map(recipe_of, names)]
-        results = recgym.run(scenario, simulator=world, out=out, workers=workers, progress=False)
-        logged_ctr = results.query("agent == 'logged' and metric == 'ctr'")["value"].mean()
-        verdicts = results.attrs["verdict"]["agents"] if settings.verdict else {}
-        differences = pd.read_csv(out / "differences.csv")
+        own = run(names).query("agent == 'logged'").groupby("metric")["value"].mean()
+        found = pd.read_csv(out / "run" / "differences.csv").query("metric in @METRICS")
+        verdicts = dict.fromkeys(names, "not ahead" if settings.verdict else None)
+        # One that is behind in the plain run cannot be shipped, so it needs no verdict's runs.
+        ahead = found["agent"][(found["metric"] == METRICS[0]) & (found["lift"] > 0)].tolist()
+        if settings.verdict and ahead:
+            decision = {"baseline": "logged", "metric": METRICS[0]}
+            verdicts |= run(ahead, decision=decision).attrs["verdict"]["agents"]
         rows += [
             {
                 "challenger": row.agent,
@@ -79,10 +89,10 @@ def _compare(log, challengers, settings, out, workers):
                 "lift": row.lift,
                 "low": row.lift_low,
                 "high": row.lift_high,
-                "verdict": verdicts.get(row.agent),
-                "ctr_error": logged_ctr / served["clicked"].mean() - 1,
+                "verdict": verdicts[row.agent],
+                "ctr_error": own["ctr"] / served["clicked"].mean() - 1,
             }
-            for row in differences[differences["metric"].isin(METRICS)].itertuples()
+            for row in found.itertuples()
         ]
     return rows
 
