@@ -6,6 +6,7 @@ constant rate of return and geometric visits.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ _MIN_CLASSIFIED = 100
 
 
 def check_habits(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
-    world, events, simulated = days.world, days.events, clicks_of(days.simulated)
+    world, events = days.world, days.events
     if world.habits_from_reads:
         if days.log.reads is None:
             lack = "visits were fitted on reading histories, and this log has none"
@@ -69,9 +70,10 @@ def check_habits(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
         return dict.fromkeys(HABIT_FIGURES, Figure(lack=lack))
 
     # A reader whose record has stopped would pass for one who stays away.
-    simulated = simulated[~simulated["reader"].isin(real.loc[real["until"] < window.end, "reader"])]
+    stopped = real.loc[real["until"] < window.end, "reader"]
+    draws = [own[~own["reader"].isin(stopped)] for own in map(clicks_of, days.draws)]
     earlier = window.earlier(real["time"].to_numpy())
-    sources = {REAL: (real, window), SIMULATED: (simulated, window)}
+    sources = {REAL: (real, window), SIMULATED: (draws[0], window)}
     sources[BASELINE] = _constant_hazard(real, window, rng), window
     if earlier:
         sources[EARLIER] = real, earlier
@@ -85,7 +87,8 @@ def check_habits(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
     lengths = each(lambda rows: rows.loc[rows["ends"], "depth"])
     hours = each(lambda rows: rows["time"] % DAY // HOUR)
     members = world.population["reader"]
-    volumes = {source: steps[source]["reader"].isin(members).sum() for source in (REAL, SIMULATED)}
+    drawn = np.array([_cut(own, window)["reader"].isin(members).sum() for own in draws])
+    volumes = {REAL: steps[REAL]["reader"].isin(members).sum(), SIMULATED: drawn.mean()}
     usual = Window(max(real["time"].min(), window.start - WEEK), window.start)
     volumes[BASELINE] = _members_clicks(real, members, usual, window)
     if earlier:
@@ -100,7 +103,7 @@ def check_habits(days: HeldOut, rng: np.random.Generator) -> dict[str, Figure]:
             lambda sample: (np.arange(24), 100 * shares(sample, 24)),
             "clicks",
         ),
-        "volume_error": _volume(volumes),
+        "volume_error": _volume(volumes, drawn.std(ddof=1)),
         "reader_auc": _classify(steps, rng),
     }
 
@@ -142,11 +145,13 @@ def _lengths(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(1, 13), 100 * shares(sample, 13)[1:13]
 
 
-def _volume(volumes: dict[str, float]) -> Figure:
+def _volume(volumes: dict[str, float], spread: float) -> Figure:
+    """`spread` is the standard deviation of the simulated volume between draws of the news."""
     if volumes[REAL] < MIN_CASES:
         return Figure(lack=f"the world's readers made fewer than {MIN_CASES} clicks on these days")
     real, simulated = int(volumes[REAL]), int(volumes[SIMULATED])
-    return relative_errors(volumes, clicks_real=real, clicks_simulated=simulated)
+    figure = relative_errors(volumes, clicks_real=real, clicks_simulated=simulated)
+    return replace(figure, chance=float(np.fmax(2 * spread / real, figure.chance)))
 
 
 def _classify(steps: dict[str, pd.DataFrame], rng: np.random.Generator) -> Figure:
