@@ -77,18 +77,17 @@ class Effects:
 
     def hold_within(self, lowest: np.ndarray, highest: np.ndarray) -> None:
         """Fix the weights that have passed a bound, at that bound."""
-        prior, inside = self.priors[0], self.values.clip(lowest, highest)
-        is_held = (inside != self.values) & (prior.matrix.diagonal() < _FIXING)
-        self.values, self.mean = (
-            np.where(is_held, inside, own) for own in (self.values, self.mean)
+        inside, is_free = (
+            self.values.clip(lowest, highest),
+            self.priors[0].matrix.diagonal() < _FIXING,
         )
-        prior.matrix = sparse.diags_array(
-            np.where(is_held, _FIXING, prior.matrix.diagonal())
-        ).tocsr()
+        for index in np.flatnonzero((inside != self.values) & is_free):
+            self.fix(int(index), inside[index])
 
     def fix(self, index: int, value: float) -> None:
-        """Move a weight that its prior holds still."""
+        """Move a weight, and hold it there."""
         self.values[index] = self.mean[index] = value
+        self.priors[0].matrix[index, index] = _FIXING
 
     def narrowed(self, information: np.ndarray) -> "Effects":
         """Departures from these effects' values, given data that tell so much of each."""

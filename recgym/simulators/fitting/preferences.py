@@ -39,6 +39,7 @@ from recgym.threads import one_torch_thread
 
 STEPS = (5, 4, 4, 4, 4, 5, 10)  # in each round, after which the spreads are learned anew
 _LARGEST_SPREAD, _CROWDINGS, _NUDGE = 3.0, (0.05, 3.0), 0.05
+_LEAST_LUCK = 0.3
 _OVERSHOOT = 1.5  # the effects adapt to the last crowding, which slows its steps
 
 
@@ -75,19 +76,25 @@ class _Articles:
         shares -= np.average(shares, weights=timeline.exposure)
         stories = np.bincount(self._in_timeline, minlength=len(spells)).clip(min=1)
         prominence = np.bincount(self._in_timeline, shares, len(spells)) / stories
+        # A policy that follows unlogged clicks wavers, but its lifelong opinion tells much.
+        offered = np.bincount(self._in_timeline, np.exp(shares), len(spells))
+        lifelong = np.bincount(spells.article, offered * self._opinion[0])
+        lifelong /= np.bincount(spells.article, offered) + 1e-9
         age_curve, of_age = spells.age_curve(1.0, 0.1)
         self._topic = events.topics_at(spells.article, spells.tick * float(TICK))
         self.effects = {
             "own": spells.own_curves(0.5, 0.08),
             "age": age_curve,
             "topic": Effects.independent(NUM_TOPICS, 0.3, is_learned=False),
-            "hints": Effects.independent(2, 0.5, is_learned=False),
+            "hints": Effects.independent(3, 0.5, is_learned=False),
         }
         self.design = {
             "own": spells.identity(),
             "age": of_age,
             "topic": one_hot(self._topic, NUM_TOPICS),
-            "hints": np.column_stack([self._opinion[0], prominence.clip(-3, 3)]),
+            "hints": np.column_stack(
+                [self._opinion[0], lifelong[spells.article], prominence.clip(-3, 3)]
+            ),
         }
 
     def variances(self) -> np.ndarray:
@@ -95,7 +102,8 @@ class _Articles:
         return self.effects["own"].variances + on_opinion**2 * self._opinion[1]
 
     def foretold(self) -> float:
-        return float(self.effects["hints"].values[0] * self._opinion[0, self.spell].std())
+        opinions = self.design["hints"][:, :2] @ self.effects["hints"].values[:2]
+        return float(opinions[self.spell].std())
 
     def surprises(self, rng: np.random.Generator) -> np.ndarray:
         """(rows,) how far a draw of the truth lies from its mean."""
@@ -260,6 +268,8 @@ def fit_preferences(
         regression.offset = (variances / 2 - offered).astype(np.float32)
         if number > 1:
             effects["weights"].hold_within(*np.transpose(bounds))
+        if "random" in used and "luck" in used and 2 < number < len(STEPS):
+            _follow_random_traffic(regression, list(used), usual_luck)
         if "crowding" in free and 1 < number < len(STEPS) - 1:
             step = _step_for_draws(regression, surprises())[1]
             crowding = math.exp(effects["shape"].values[1]) + _OVERSHOOT * step
@@ -283,6 +293,8 @@ def fit_preferences(
     level += effects["level"].values[0] + values["appetite_spread"] ** 2 / 2
     if not given_click:
         level += _step_for_draws(regression, surprises(), holds_crowding=True)[0]
+    if "random" in used and hidden.pair_spread:
+        level += _level_for_pairs(regression, used["random"].values, hidden.pair_spread, rng)
     unplaced = 0.0
     if choices.position.any():  # the engine's attention averages 1
         bumps = values["position_bumps"]
@@ -334,6 +346,19 @@ def _step_for_draws(
     return np.linalg.solve(np.column_stack([by_level, by_crowding]), here).clip(-0.5, 0.5)
 
 
+def _follow_random_traffic(regression: Regression, names: list[str], usual_luck: float) -> None:
+    """Where random rows lack clearly more than luck explains, raise its weight towards that.
+
+    The policy's picks were then equalised by what it knew, and the articles differ more than
+    their clicks suggest.
+    """
+    weights, errors = regression.model.effects["weights"], regression.standard_errors()
+    random, luck = names.index("random"), names.index("luck")
+    lack = -weights.values[random] - weights.values[luck] * usual_luck
+    if usual_luck > _LEAST_LUCK and lack > 2 * errors[random]:
+        weights.fix(luck, weights.values[luck] + lack / usual_luck / 2)
+
+
 def _position_error(
     free: set[str], regression: Regression, used: Mapping[str, Column]
 ) -> dict[str, float]:
@@ -342,6 +367,19 @@ def _position_error(
         return {}
     kept = [index for index, name in enumerate(used) if name not in BUMPS]
     return {"position_decay": float(regression.standard_errors(kept)[0])}
+
+
+def _level_for_pairs(
+    regression: Regression, is_random: np.ndarray, spread: float, rng: np.random.Generator
+) -> float:
+    """The shift at which random slates keep their clicks, once pairs differ by this `spread`."""
+    pairs = spread * (rng.normal(size=len(is_random)) - spread / 2)
+    shape = regression.model.effects["shape"].values
+    plain, paired, nudged = (
+        regression.refer(regression.offset + own, shape).slope[is_random].sum()
+        for own in (0, pairs, pairs + _NUDGE)
+    )
+    return float(np.clip(_NUDGE * (paired - plain) / (paired - nudged), 0, 1))
 
 
 def _weigh_gain(regression: Regression, importance: np.ndarray, of_luck: np.ndarray) -> Measure:

@@ -94,10 +94,16 @@ class Selection:
         if self._odds:
             own, by_age = self._odds.values()
             guess = np.exp(own.values + own.variances / 2 + self._age @ by_age.values)
-            # The log cannot count the candidates that the policy hardly ever shows.
-            share = (self._if_candidate + 1e-3) / (self._by_spell(self._rerun.requests) + 5e-3)
-            slack, chances = (1 + share / _SELDOM_SHOWN) ** -2, np.empty(len(self._spell))
-            _fill_up(self._offsets, guess[self._spell], slack[self._spell], chances)
+            # Articles that were never shown are missing. Those that hardly ever were, in their
+            # whole lives, are most like them and stand in for them.
+            article = self._spells.article
+            shown, asked = (
+                np.bincount(article, guess * own)
+                for own in (self._if_candidate, self._by_spell(self._rerun.requests))
+            )
+            slack = (1 + (shown + 1e-3) / (asked + 5e-3) / _SELDOM_SHOWN) ** -2
+            chances = np.empty(len(self._spell))
+            _fill_up(self._offsets, guess[self._spell], slack[article][self._spell], chances)
             self.chances += gain * (chances - self.chances)
 
     def evaluate(self, tables: Tables) -> tuple[float, Tables]:
