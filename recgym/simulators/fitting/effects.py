@@ -89,6 +89,9 @@ class Effects:
         self.values[index] = self.mean[index] = value
         self.priors[0].matrix[index, index] = _FIXING
 
+    def release(self, index: int, spread: float) -> None:
+        self.priors[0].matrix[index, index] = 1 / spread
+
     def narrowed(self, information: np.ndarray) -> "Effects":
         """Departures from these effects' values, given data that tell so much of each."""
         known = _Contrasts(sparse.diags_array(information**0.5).tocsr(), 1.0, False)

@@ -11,13 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from recgym.features.articles import TICK
-from recgym.features.columns import NUM_TOPICS
 from recgym.features.events import Events, rows_of
 from recgym.simulators.evidence import Terms
 from recgym.simulators.fitting.arms import Arms
+from recgym.simulators.fitting.article_effects import ArticleEffects
 from recgym.simulators.fitting.click_model import SHAPE, shape_of
 from recgym.simulators.fitting.clicks import (
     AFFINITIES,
@@ -29,16 +27,16 @@ from recgym.simulators.fitting.clicks import (
     own_columns,
 )
 from recgym.simulators.fitting.cloning import Clone
-from recgym.simulators.fitting.effects import Effects, one_hot
+from recgym.simulators.fitting.effects import Effects
 from recgym.simulators.fitting.hidden import HiddenKnowledge, Measure, infer_knowledge
+from recgym.simulators.fitting.reader_effects import ReaderEffects
 from recgym.simulators.fitting.regression import Regression
 from recgym.simulators.fitting.spells import Spells
 from recgym.simulators.parameters import FATIGUE_TERMS, MAX_SLATE_SIZE, Parameters, position_weights
-from recgym.simulators.taste import APPETITE
 from recgym.threads import one_torch_thread
 
 STEPS = (5, 4, 4, 4, 4, 5, 10)  # in each round, after which the spreads are learned anew
-_LARGEST_SPREAD, _CROWDINGS, _NUDGE = 3.0, (0.05, 3.0), 0.05
+_CROWDINGS, _NUDGE = (0.05, 3.0), 0.05
 _LEAST_LUCK = 0.3
 _OVERSHOOT = 1.5  # the effects adapt to the last crowding, which slows its steps
 
@@ -59,153 +57,6 @@ class Preferences:
     affinity_weights: np.ndarray
 
 
-class _Articles:
-    """An article's appeal: its age's, its topic's, what its hints foretell, and its own."""
-
-    def __init__(self, events: Events, terms: Terms, clone: Clone, spells: Spells) -> None:
-        timeline, articles = clone.timeline, terms.choices.queries.articles
-        self.spell = spells.of(terms.ticks, articles)
-        self._in_timeline = spells.of(timeline.ticks, timeline.article)
-        ages = np.log1p(spells.hours(terms.ticks, articles))
-        self.age = ages - ages.mean()
-        self._story_age = np.log1p(spells.hours(timeline.ticks, timeline.article)) - ages.mean()
-        self._article, self._opinion = spells.article, clone.opinions.article
-        # Editors may offer good articles more, so how often one was a candidate is a hint too.
-        totals = np.add.reduceat(timeline.exposure, timeline.offsets[:-1])
-        shares = np.log(timeline.exposure / np.repeat(totals, np.diff(timeline.offsets)))
-        shares -= np.average(shares, weights=timeline.exposure)
-        stories = np.bincount(self._in_timeline, minlength=len(spells)).clip(min=1)
-        prominence = np.bincount(self._in_timeline, shares, len(spells)) / stories
-        # A policy that follows unlogged clicks wavers, but its lifelong opinion tells much.
-        offered = np.bincount(self._in_timeline, np.exp(shares), len(spells))
-        lifelong = np.bincount(spells.article, offered * self._opinion[0])
-        lifelong /= np.bincount(spells.article, offered) + 1e-9
-        age_curve, of_age = spells.age_curve(1.0, 0.1)
-        self._topic = events.topics_at(spells.article, spells.tick * float(TICK))
-        self.effects = {
-            "own": spells.own_curves(0.5, 0.08),
-            "age": age_curve,
-            "topic": Effects.independent(NUM_TOPICS, 0.3, is_learned=False),
-            "hints": Effects.independent(3, 0.5, is_learned=False),
-        }
-        self.design = {
-            "own": spells.identity(),
-            "age": of_age,
-            "topic": one_hot(self._topic, NUM_TOPICS),
-            "hints": np.column_stack(
-                [self._opinion[0], lifelong[spells.article], prominence.clip(-3, 3)]
-            ),
-        }
-
-    def variances(self) -> np.ndarray:
-        on_opinion = self.effects["hints"].values[0]
-        return self.effects["own"].variances + on_opinion**2 * self._opinion[1]
-
-    def foretold(self) -> float:
-        opinions = self.design["hints"][:, :2] @ self.effects["hints"].values[:2]
-        return float(opinions[self.spell].std())
-
-    def surprises(self, rng: np.random.Generator) -> np.ndarray:
-        """(rows,) how far a draw of the truth lies from its mean."""
-        own = rng.normal(size=self._article.max() + 1)[self._article]
-        return (np.sqrt(self.variances()) * own)[self.spell]
-
-    def tabulate(
-        self, weights: Mapping[str, float], taste_spread: float
-    ) -> tuple[np.ndarray, float]:
-        """The `appeal` of `Preferences`, relative to what was shown; and the level of that."""
-        means = sum(design @ self.effects[name].values for name, design in self.design.items())
-        means += (self._topic > 0) * taste_spread**2 / 2  # which the engine takes out of a taste
-        variances = self.variances()
-        shown = (means + variances / 2)[self.spell] + weights["age"] * self.age
-        level = math.log(np.exp(shown).mean())
-        columns = (
-            means[self._in_timeline] + weights["age"] * self._story_age - level,
-            np.sqrt(variances)[self._in_timeline],
-            weights["depth"] + weights["depth x age"] * self._story_age,
-        )
-        return np.array(columns, np.float32), level
-
-
-class _Readers:
-    """A reader's appetite, which their activity foretells, and tastes, which targeting does."""
-
-    def __init__(self, terms: Terms, clone: Clone, given: Parameters, free: set[str]) -> None:
-        reader, count = (
-            np.repeat(terms.walk.reader, np.diff(terms.walk.offsets)),
-            len(terms.readers),
-        )
-        cells, self.cell = np.unique(reader * NUM_TOPICS + terms.topics, return_inverse=True)
-        self._cells = own, topic = np.divmod(cells, NUM_TOPICS)
-        self._targeting = clone.opinions.topic[:, terms.readers] * ("taste_spread" in free)
-        activity = np.log(np.bincount(terms.walk.reader, minlength=count).clip(min=1))
-        self._activity = (activity - activity[terms.walk.reader].mean()) * (
-            "appetite_spread" in free
-        )
-        self._activity_spread = self._activity[terms.walk.reader].std()
-
-        def between_readers(name: str, size: int) -> Effects:
-            spread = 0.35 if name in free else max(getattr(given, name), HELD)
-            return Effects.independent(size, spread, is_learned=name in free)
-
-        self.effects = {
-            "taste": between_readers("taste_spread", len(cells)),
-            "appetite": between_readers("appetite_spread", count),
-        }
-        self.hints = Effects.independent(2, 0.5, is_learned=False)
-        self.design = {
-            "taste": sparse.diags_array((topic > 0) * 1.0),
-            "appetite": one_hot(own, count),
-            "reader hints": np.column_stack([self._targeting[0][self._cells], self._activity[own]]),
-        }
-
-    def variances(self) -> np.ndarray:
-        """By cell."""
-        return self._by_cell(self._variance_table())
-
-    def foretold(self) -> float:
-        return float(self.hints.values[0] * self._targeting[0][self._cells][self.cell].std())
-
-    def surprises(self, rng: np.random.Generator) -> np.ndarray:
-        """(rows,) how far a draw of the truth lies from its mean."""
-        table = self._variance_table()
-        return self._by_cell(np.sqrt(table) * rng.normal(size=table.shape))[self.cell]
-
-    def _by_cell(self, table: np.ndarray) -> np.ndarray:
-        reader, topic = self._cells
-        return table[reader, topic] * (topic > 0) + table[reader, APPETITE]
-
-    def spreads(self) -> dict[str, float]:
-        (on_targeting, on_activity), (means, variances) = self.hints.values, self._targeting
-        targeted = (means**2 + variances)[self._cells][self._cells[1] > 0]
-        taste = on_targeting * np.sqrt(targeted.sum() / max(len(targeted), 1))
-        parts = {"taste": taste, "appetite": on_activity * self._activity_spread}
-        return {
-            f"{name}_spread": min(math.hypot(self.effects[name].spread, foretold), _LARGEST_SPREAD)
-            for name, foretold in parts.items()
-        }
-
-    def tabulate(self) -> np.ndarray:
-        """The `taste` of `Preferences`."""
-        (on_targeting, on_activity), spreads = self.hints.values, self.spreads()
-        means = on_targeting * self._targeting[0]
-        means[self._cells] += self.effects["taste"].values
-        means[:, APPETITE] = self.effects["appetite"].values + on_activity * self._activity
-        means = np.pad(means, ((0, 1), (0, 0)))
-        means[:, APPETITE] -= spreads["appetite_spread"] ** 2 / 2
-        stranger = np.full(NUM_TOPICS, spreads["taste_spread"] ** 2)
-        stranger[APPETITE] = spreads["appetite_spread"] ** 2
-        variances = np.vstack([self._variance_table(), stranger])
-        return np.stack([means, np.sqrt(variances * (variances > 2 * HELD**2))])
-
-    def _variance_table(self) -> np.ndarray:
-        table = np.full(self._targeting.shape[1:], self.effects["taste"].spread ** 2)
-        table[self._cells] = self.effects["taste"].variances
-        table += self.hints.values[0] ** 2 * self._targeting[1]
-        table[:, APPETITE] = self.effects["appetite"].variances
-        return table
-
-
 @one_torch_thread()
 def fit_preferences(
     events: Events,
@@ -223,7 +74,10 @@ def fit_preferences(
     """
     given, choices = Parameters.parse(settled, "assume"), terms.choices
     free, given_click = find_free(terms, settled), given.click_share is not None
-    articles, readers = _Articles(events, terms, clone, spells), _Readers(terms, clone, given, free)
+    articles, readers = (
+        ArticleEffects(events, terms, clone, spells),
+        ReaderEffects(terms, clone, given, free),
+    )
     luck = np.zeros(len(choices.clicked), np.float32)
     if clone.opinions.luck.any():
         luck = clone.opinions.luck[rows_of(events.offsets, choices.queries.requests)]
@@ -266,6 +120,10 @@ def fit_preferences(
         # A row's mean weight is that of its mean utility plus half the variance.
         variances = articles.variances()[articles.spell] + readers.variances()[readers.cell]
         regression.offset = (variances / 2 - offered).astype(np.float32)
+        if number == 2:
+            articles.try_favour()
+        if number == 4:
+            articles.settle_favour()
         if number > 1:
             effects["weights"].hold_within(*np.transpose(bounds))
         if "random" in used and "luck" in used and 2 < number < len(STEPS):
