@@ -74,10 +74,8 @@ def fit_preferences(
     """
     given, choices = Parameters.parse(settled, "assume"), terms.choices
     free, given_click = find_free(terms, settled), given.click_share is not None
-    articles, readers = (
-        ArticleEffects(events, terms, clone, spells),
-        ReaderEffects(terms, clone, given, free),
-    )
+    articles = ArticleEffects(events, terms, clone, spells)
+    readers = ReaderEffects(terms, clone, given, free)
     luck = np.zeros(len(choices.clicked), np.float32)
     if clone.opinions.luck.any():
         luck = clone.opinions.luck[rows_of(events.offsets, choices.queries.requests)]
