@@ -67,7 +67,7 @@ def test_predict_on_part_of_a_log_remembers_the_fitted_one(demo_table, fitted):
         assert np.array_equal(fitted.predict(demo_table[part])["probability"], whole[part])
 
 
-def test_predict_keeps_to_the_worlds_time_zone():
+def test_predict_keeps_to_the_worlds_time_zone(quick_fit):
     table = thin_log()
     log = recgym.read_log(table, timezone="Asia/Tokyo")
     world = recgym.fit(log)
@@ -77,7 +77,7 @@ def test_predict_keeps_to_the_worlds_time_zone():
 
 
 @pytest.mark.parametrize("shift", ["-50000D", "20h", "365D"])
-def test_a_stray_timestamp_changes_nothing(shift):
+def test_a_stray_timestamp_changes_nothing(shift, quick_fit):
     table = recgym.read_log(thin_log()).impressions
     stray = table[-1:].assign(time=table["time"].max() + pd.Timedelta(shift), request_id=-1)
     clean, world = recgym.fit(table), recgym.fit(pd.concat([table, stray]))
@@ -86,14 +86,14 @@ def test_a_stray_timestamp_changes_nothing(shift):
     assert any("1 rows lie beyond" in note for note in world.notes)
 
 
-def test_an_outage_does_not_pass_for_absent_readers(demo, demo_table):
+def test_an_outage_does_not_pass_for_absent_readers(demo, demo_table, quick_fit):
     world = recgym.fit(demo_table[~demo_table["time"].between("2026-01-08", "2026-01-12")])
     assert world.end - world.start == pytest.approx(3 * 86400, abs=3600)
     rates = [np.median(each.population["return_rate"]) for each in (demo, world)]
     assert rates[1] == pytest.approx(rates[0], rel=0.2)
 
 
-def test_a_position_that_never_varies_stays_assumed_and_calibrated(demo_table):
+def test_a_position_that_never_varies_stays_assumed_and_calibrated(demo_table, quick_fit):
     top = demo_table[demo_table["position"] == 1].drop(columns="propensity")
     world = recgym.fit(top)
     assert sources(world)["position_decay"] == "assumed"
@@ -209,7 +209,7 @@ def test_a_thin_log_fits_with_more_assumed_and_runs_for_days():
     assert 0 < results.set_index("metric")["value"]["ctr"] < 0.2
 
 
-def test_a_seed_fixes_the_fit():
+def test_a_seed_fixes_the_fit(quick_fit):
     first, again, other = (recgym.fit(thin_log(), seed=seed).timeline.appeal for seed in (3, 3, 4))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
