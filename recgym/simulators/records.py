@@ -28,6 +28,7 @@ class Records:
 
     def __init__(self, history: History, forecast: np.ndarray, parameters: Parameters) -> None:
         """`forecast` is the network's appeal for each of the history's showings."""
+        assert parameters.prior_clicks is not None
         self._prior, self._born = parameters.prior_clicks, history.born
         self._ticks, self._articles, clicks, shown, log_position, repeats = history.showings()
         self._tick, self._clicks = self._ticks - self._ticks[0], clicks
@@ -43,7 +44,9 @@ class Records:
         forecast, record = forecast.clip(-20, 20), self._records(self._ticks, self._articles)
         gains = np.bincount(self._tick, log_likelihood(record) - log_likelihood(forecast))
         # Page's cumulative sum, so that neither can bank a lead that would hide a later change.
-        lead = accumulate(gains, lambda lead, gain: min(max(lead + gain, 0), 2 * _EVEN), initial=0)
+        lead = accumulate(
+            gains, lambda lead, gain: min(max(lead + gain, 0), 2 * _EVEN), initial=0.0
+        )
         self._trust = expit(np.fromiter(lead, float) - _EVEN)
         own, networks = (attention * np.exp(appeal) for appeal in (record, forecast))
         self._level = np.log(self._rates(own, _SITE_MEMORY) / self._rates(networks, np.inf))

@@ -100,7 +100,7 @@ class ArticleEffects:
         spells, log_shares = len(self._article), np.log(shares)
         offered = np.bincount(self._in_timeline, shares, spells)
         lifelong = np.bincount(self._article, offered * self._opinion[0])
-        lifelong /= np.bincount(self._article, offered) + 1e-12
+        lifelong = lifelong / (np.bincount(self._article, offered) + 1e-12)
         log_shares -= np.average(log_shares, weights=shares)
         stories = np.bincount(self._in_timeline, minlength=spells).clip(min=1)
         prominence = np.bincount(self._in_timeline, log_shares, spells) / stories
