@@ -61,6 +61,9 @@ class Draw:
             timeline = world.newsroom.redraw(world.timeline, world.today, end_tick, self.seed)
         else:
             timeline = continue_news(world.timeline, end_tick, self._number)
+        if later := np.float32(world.parameters.later_appeal):
+            is_later = timeline.ticks >= world.timeline.end_tick
+            timeline = replace(timeline, appeal=timeline.appeal + later * is_later)
         # Only now, so that a copy of an article has a truth of its own.
         timeline = draw_appeal(timeline.between(self._first_tick(start), end_tick), self._key)
         events = [event for event in events if changes_news(event)]

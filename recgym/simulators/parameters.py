@@ -63,6 +63,9 @@ class Parameters(Config):
         gt=0,
     )
     base_utility: Utility = _about(-3.0, "Utility common to all articles; not clicking has 0.")
+    later_appeal: Utility = _about(
+        0.0, "Utility that all articles gain past the log's end, so that the log's CTR holds there."
+    )
     position_decay: float = _about(
         0.5, "Attention falls as position to the power of minus this.", ge=0, le=5
     )

@@ -18,7 +18,7 @@ from recgym.simulators.fitting.candidates import encode_offers
 from recgym.simulators.fitting.checks import check_effects, check_fittable, settle
 from recgym.simulators.fitting.choice import fit_choice
 from recgym.simulators.fitting.habits import fit_habits, uses_reads
-from recgym.simulators.fitting.matching import match_ctr
+from recgym.simulators.fitting.matching import match_ctr, match_later_days
 from recgym.simulators.fitting.period import main_period
 from recgym.simulators.fitting.population import make_population
 from recgym.simulators.fitting.returns import Habits
@@ -97,7 +97,9 @@ def fit(
         "haste": habits.haste is not None,
         "return_rates": habits.has_returns,
     }
-    free = (learned.keys() | (set() if click_share else {"logged_insight"})) - settled.keys()
+    free = (
+        learned.keys() | (set() if click_share else {"logged_insight", "later_appeal"})
+    ) - settled.keys()
     fitted = free - ({"base_utility", "leave_after_skip"} if click_share else set())
     notes += filter(None, [arms.note, slates.note])
     if log.candidates is not None and offers is None:
@@ -140,7 +142,8 @@ def fit(
         return calibrate(world, steps, free)
     on_stage("Matching the old policy's CTR")
     known = preferences if "logged_insight" in free else None
-    return match_ctr(world, events, arms.is_incumbent, known)
+    world = match_ctr(world, events, arms.is_incumbent, known)
+    return match_later_days(world, events, arms.is_incumbent) if "later_appeal" in free else world
 
 
 def _background_readers(habits: Habits, readers_per_sampled: float) -> dict[str, int]:

@@ -20,6 +20,7 @@ from recgym.simulators.world import Simulator
 
 _DAYS = 6  # that are compared; in the day before them, readers' memories fill
 _REQUESTS = (30_000, 120_000)  # to simulate in a round: as many as the log has, within these
+_LATER_DAYS, _FEWEST_DAYS, _CLEAR = 4, 4, 1.5  # the last in standard errors
 _SEEDS = (FIXED_SEED, FIXED_SEED + 1)
 _CHANCE = 0.015  # by how much the log of a week's CTR differs from a simulation's by luck
 _LEAST_MISSED, _SHARE_MISSED = 0.003, 0.03  # of private knowledge, in the log of the CTR
@@ -38,12 +39,10 @@ def match_ctr(
     """
     opening = max(world.start, world.end - (_DAYS + 1) * DAY)
     start = opening + min(DAY, (world.end - opening) / 4)
-    is_compared, is_simulated = is_incumbent & (events.time >= start), events.time >= opening
+    is_compared = is_incumbent & (events.time >= start)
     if not events.clicks[is_compared].any():
         return world
-    wanted, requests = _log_ctr(events, is_compared), np.count_nonzero(is_simulated)
-    each = _requests_per_member(events, is_simulated)
-    readers = int(np.clip(np.clip(requests, *_REQUESTS) / each, 1, 100_000))
+    wanted, readers = _log_ctr(events, is_compared), _count_readers(events, opening)
 
     def changed(insight: float, shift: float) -> Simulator:
         parameters = world.parameters.model_copy(update={"logged_insight": insight})
@@ -75,19 +74,53 @@ def match_ctr(
             gains[insight] = gaps[0] - at_logs_volume(insight, _SEEDS[0])
     insight = min(gains, key=lambda own: abs(gains[own] - owed))
 
-    # A request that has its click gains less from more appeal.
-    elasticity = float(np.mean(events.clicks[is_compared] == 0).clip(0.4))
+    elasticity = _elasticity(events, is_compared)
     whole = _log_ctr(events, is_incumbent & (events.time >= world.start))
     shift = (gap - gains[insight]) / elasticity
     left = np.mean([shortfall(changed(insight, shift), seed) for seed in _SEEDS])
     return changed(insight, shift + (left + whole - wanted) / elasticity)
 
 
-def _requests_per_member(events: Events, is_counted: np.ndarray) -> float:
-    """Anonymous readers have one request each, and are members only where no reader is named."""
-    readers, counts = np.unique(events.reader[is_counted], return_counts=True)
+def match_later_days(world: Simulator, events: Events, is_incumbent: np.ndarray) -> Simulator:
+    """Set `later_appeal` where the continued news clearly moves the incumbent's CTR.
+
+    That happens on a standing catalogue, whose days are not made of separate news.
+    """
+    is_counted = is_incumbent & (events.time >= world.start)
+    day = ((events.time - world.start) // DAY)[is_counted].astype(int)
+    clicks, shown = (np.bincount(day, own[is_counted]) for own in (events.clicks, events.sizes))
+    if np.count_nonzero(clicks) < _FEWEST_DAYS:
+        return world
+    daily = np.log((clicks + 0.5) / (shown + 1))
+    chance = math.sqrt(np.cov(daily, aweights=shown) / (_LATER_DAYS * len(_SEEDS)))
+    trial, readers = (
+        replace(world, posterior=Posterior()),
+        _count_readers(events, world.end - _DAYS * DAY),
+    )
+    start, end = world.end + DAY, world.end + (1 + _LATER_DAYS) * DAY
+    later = (record_traffic(trial, readers, world.end, end, seed).events for seed in _SEEDS)
+    gap = _log_ctr(events, is_counted) - np.mean(
+        [_log_ctr(own, own.time >= start) for own in later]
+    )
+    clear = gap * max(0, 1 - (_CLEAR * chance) ** 2 / (gap**2 + 1e-12))
+    update = {"later_appeal": float(np.clip(clear / _elasticity(events, is_counted), -5, 5))}
+    return replace(world, parameters=world.parameters.model_copy(update=update))
+
+
+def _elasticity(events: Events, is_counted: np.ndarray) -> float:
+    """Of the CTR to appeal: a request that has its click gains less from more."""
+    return float(np.mean(events.clicks[is_counted] == 0).clip(0.4))
+
+
+def _count_readers(events: Events, start: float) -> int:
+    """How many to simulate, for as many requests as the log has from `start`.
+
+    Anonymous readers have one request each, and are members only where no reader is named.
+    """
+    readers, counts = np.unique(events.reader[events.time >= start], return_counts=True)
     is_named = ~is_anonymous(events.user_ids[readers])
-    return float(counts[is_named | ~is_named.any()].mean())
+    each = counts[is_named | ~is_named.any()].mean()
+    return int(np.clip(np.clip(counts.sum(), *_REQUESTS) / each, 1, 100_000))
 
 
 def _log_ctr(events: Events, is_counted: np.ndarray) -> float:
