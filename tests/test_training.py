@@ -203,6 +203,22 @@ def test_a_snapshot_keeps_values_views_and_shared_objects(tmp_path):
     assert second.network.weight.equal(first.network.weight)
 
 
+@pytest.mark.filterwarnings("error:RNN module weights")
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_a_snapshot_remakes_generators_and_recurrent_layers_on_their_device(device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no CUDA device")
+    first, second = Holder(), Holder()
+    snapshots = Snapshots(first)
+    first.gru, first.noise = torch.nn.GRU(2, 2).to(device), torch.Generator(device).manual_seed(3)
+    Snapshots(second).restore(snapshots.take())
+    found, expected = (
+        holder.gru(torch.rand(3, 2, generator=holder.noise, device=device))[0]
+        for holder in (second, first)
+    )
+    assert found.equal(expected)
+
+
 def test_a_snapshot_holds_no_code():
     snapshots = Snapshots(holder := Holder())
     holder.later = [lambda: 1]

@@ -97,6 +97,8 @@ class Reader:
             state = self.read(node["state"])
             if hasattr(built, "__setstate__"):
                 built.__setstate__(state)
+                if hasattr(built, "flatten_parameters"):  # cuDNN wants an RNN's in one block
+                    built.flatten_parameters()
             else:
                 vars(built).clear()
                 vars(built).update(state)
@@ -121,7 +123,8 @@ class Reader:
         if "torch_device" in node:
             return torch.device(node["torch_device"])
         if "torch_generator" in node:
-            return (built or torch.Generator()).set_state(self.read(node["torch_generator"]))
+            built = built or torch.Generator(check_device(node.get("device", "cpu")))
+            return built.set_state(self.read(node["torch_generator"]))
         values = torch.from_numpy(self._load(node["tensor"])).to(
             check_device(node["device"]), copy=True
         )

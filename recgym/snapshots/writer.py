@@ -87,7 +87,10 @@ class Writer:
             table = {"table": self._store(np.frombuffer(content, np.uint8), path)}
             return table | ({"series": self.write(value.name, path)} if is_series else {})
         if _is_a(value, "torch", "Generator"):
-            return {"torch_generator": self.write(value.get_state(), path)}
+            return {
+                "torch_generator": self.write(value.get_state(), path),
+                "device": str(value.device),
+            }
         if _is_a(value, "torch", "device"):
             return {"torch_device": str(value)}
         if isinstance(value, PurePath):
