@@ -221,12 +221,34 @@ def test_drn_plus_follows_its_readers_whatever_the_size_of_its_replay_memory():
     assert len(agent.memory.time) + len(agent._panel.time) <= 1_500_000  # of 1 kB each
 
 
+def test_pdgd_differentiates_a_recurrent_layer_in_training_mode_and_without_dropout():
+    """cuDNN has no backward pass for one in eval mode."""
+    site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, readers=200, duration="3h")
+    agent, modes = recgym.make_agent({"extends": "pdgd", "backbone": "gru4rec"}, site), set()
+    backbone = agent.network.backbone
+
+    def note(layer, inputs, outputs):
+        if outputs[0].requires_grad:
+            modes.add((layer.training, backbone.dropout.training, backbone.training))
+
+    backbone.gru.register_forward_hook(note)
+    learn_on(site, agent)
+    assert modes == {(True, False, False)}
+    assert not backbone.gru.training
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-@pytest.mark.parametrize("name", ["drn-deepfm", "drn-plus", "slateq", "mgd", "pdgd", "deepfm"])
-def test_an_agent_learns_on_a_gpu_and_scores_alike_on_the_cpu(name, tmp_path):
+@pytest.mark.filterwarnings("error:RNN module weights")
+@pytest.mark.parametrize(
+    "recipe",
+    [{"extends": name} for name in ("drn-deepfm", "drn-plus", "slateq", "mgd", "pdgd", "deepfm")]
+    + [{"extends": name, "backbone": "gru4rec"} for name in ("drn-deepfm", "mgd", "pdgd")],
+    ids=lambda recipe: "-".join(recipe.values()),
+)
+def test_an_agent_learns_on_a_gpu_and_scores_alike_on_the_cpu(recipe, tmp_path):
     site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, readers=200, duration="10h")
     agent, world = (
-        recgym.make_agent({"extends": name, "device": "cuda"}, site),
+        recgym.make_agent(recipe | {"device": "cuda"}, site),
         site.unwrapped.simulator,
     )
     agent.pretrain(world.log_before(world.today))

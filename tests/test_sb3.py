@@ -148,6 +148,18 @@ def test_the_scripts_in_the_docs_beat_trending(script, tmp_path, monkeypatch, ca
     assert all(getattr(model, key) == options[key] for key in options.keys() - {"train_freq"})
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.filterwarnings("error:RNN module weights")
+@pytest.mark.parametrize("name", ["ppo-din", "dqn-din"])
+def test_a_recurrent_backbone_trains_on_a_gpu(name):
+    site = gym.make("RecNewsLive-v0", simulator=SMALL_WORLD, readers=9, duration="1h")
+    recipe = {"extends": name, "backbone": "gru4rec", "steps": 1000, "device": "cuda"}
+    agent = recgym.make_agent(recipe, site)
+    before = agent.weights()["backbone.gru.weight_hh_l0"]
+    agent.rehearsal().step()
+    assert not np.array_equal(agent.weights()["backbone.gru.weight_hh_l0"], before)
+
+
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_recipe_trains_on_a_device_and_loads_on_the_cpu(device, tmp_path):
     recipe = {"extends": "dqn-din", "steps": 1000, "device": device}

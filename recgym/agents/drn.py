@@ -3,7 +3,6 @@
 docs/agents.md lists where the paper is silent or inconsistent, and what is done here instead.
 """
 
-import copy
 from typing import Self
 
 import numpy as np
@@ -22,6 +21,7 @@ from recgym.envs.feed import Feed
 from recgym.features.columns import ACTIVENESS_COLUMN, PER_CANDIDATE
 from recgym.simulators.parameters import MAX_SLATE_SIZE
 from recgym.zoo.layers import look_up, mlp
+from recgym.zoo.training import frozen_copy
 
 
 class QSettings(NetworkSettings):
@@ -37,7 +37,7 @@ class QAgent(NetworkAgent):
 
     def __init__(self, settings: QSettings, feed: Feed, seed: int) -> None:
         super().__init__(settings, feed, seed)
-        self.target = copy.deepcopy(self.network).requires_grad_(False)
+        self.target = frozen_copy(self.network)
 
     def load_weights(self, weights: dict[str, np.ndarray]) -> None:
         super().load_weights(weights)

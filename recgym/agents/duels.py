@@ -1,6 +1,5 @@
 """Dueling-bandit gradient descent on a network's weights (Yue and Joachims 2009)."""
 
-import copy
 from typing import Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from recgym.agents.orders import best_first
 from recgym.agents.schedule import Interval, every
 from recgym.config import Config
 from recgym.zoo import RankingModel
+from recgym.zoo.training import frozen_copy
 
 
 class DuelSettings(Config):
@@ -39,9 +39,7 @@ class Duels:
         self, network: RankingModel, settings: DuelSettings, rng: np.random.Generator
     ) -> None:
         self.settings = settings
-        self.challengers = [
-            copy.deepcopy(network).requires_grad_(False) for _ in range(settings.challengers)
-        ]
+        self.challengers = [frozen_copy(network) for _ in range(settings.challengers)]
         self.draw(network, rng)
 
     @torch.inference_mode()

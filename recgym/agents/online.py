@@ -20,6 +20,7 @@ from recgym.compiled import kernel
 from recgym.envs.feed import Feed
 from recgym.simulators.plackett_luce import draw_chances, softmax_weights
 from recgym.threads import one_torch_thread
+from recgym.zoo.training import differentiable
 
 
 class DBGDSettings(ChoiceSettings, DuelSettings):
@@ -62,7 +63,7 @@ class PDGDAgent(ChoiceAgent):
             return
         slots = self.memory.latest(sum(map(len, self._slopes)))
         slopes, self._slopes = np.concatenate(self._slopes)[-len(slots) :], []
-        with one_torch_thread():
+        with one_torch_thread(), differentiable(self.network):
             scores = self.network.backbone(self.memory.fetch(slots).shown)
             gain = (scores * torch.as_tensor(slopes, device=self.device)).sum(1).mean()
             self._descend(-gain, self._ascent)

@@ -1,6 +1,5 @@
 """Policies that score every candidate with one zoo backbone."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -16,6 +15,7 @@ from recgym.envs.feed import Feed
 from recgym.errors import RecgymError
 from recgym.sb3.slates import PlackettLuce
 from recgym.zoo.layers import mlp
+from recgym.zoo.training import frozen_copy
 
 Batch = Mapping[str, Any]
 DIVERGED = "The policy's loss diverged: lower the learning_rate."
@@ -156,7 +156,7 @@ class RankingQPolicy(_BackbonePolicy):
             raise RecgymError("RankingQPolicy is for DQN. PPO and A2C take RankingPolicy.")
         super().__init__(*spaces_and_schedule, **settings)
         self.q_net = _QNetwork(self.scorer)
-        self.q_net_target = copy.deepcopy(self.q_net).requires_grad_(False).eval()
+        self.q_net_target = frozen_copy(self.q_net).eval()
 
     def forward(self, obs: Batch, deterministic: bool = True) -> Tensor:
         return self._predict(obs)

@@ -1,9 +1,10 @@
 """The one trainer."""
 
+import copy
 import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from recgym.zoo.losses import LossName
 from recgym.zoo.ranking import Arrays, RankingModel
 
 MAX_HISTORY = 512
+_Network = TypeVar("_Network", bound=nn.Module)
 
 
 class Training(Config):
@@ -139,6 +141,32 @@ def without_denormals() -> Iterator[None]:
         yield
     finally:
         torch.set_flush_denormal(bool(was_on))
+
+
+@contextmanager
+def differentiable(network: nn.Module) -> Iterator[None]:
+    """For a gradient in eval mode, in which cuDNN refuses to differentiate a recurrent layer.
+    The zoo's have no dropout of their own, so their mode changes no score."""
+    modes = {layer: layer.training for layer in _recurrent_layers(network)}
+    for layer in modes:
+        layer.train()
+    try:
+        yield
+    finally:
+        for layer, mode in modes.items():
+            layer.train(mode)
+
+
+def frozen_copy(network: _Network) -> _Network:
+    """A copy that takes no gradients."""
+    twin = copy.deepcopy(network).requires_grad_(False)
+    for layer in _recurrent_layers(twin):
+        layer.flatten_parameters()  # or cuDNN warns, and gathers the weights anew at every call
+    return twin
+
+
+def _recurrent_layers(network: nn.Module) -> list[nn.RNNBase]:
+    return [layer for layer in network.modules() if isinstance(layer, nn.RNNBase)]
 
 
 @torch.no_grad()
