@@ -43,7 +43,7 @@ def article_history(events: Events, ticks: np.ndarray, articles: np.ndarray) -> 
 class History:
     def __init__(self, events: Events) -> None:
         plain = events.tally
-        self.born, self._tally = events.born, np.zeros(len(plain), _COMPANY)
+        self._born, self._tally = events.born, np.zeros(len(plain), _COMPANY)
         self._tally["tick"], self._tally["article"] = plain["tick"], plain["article"]
         self._tally["counts"][:, :_AGE] = plain["counts"][:, :_AGE]
         facts = np.empty((len(plain), 3), np.float32)
@@ -55,22 +55,14 @@ class History:
             self._tally,
         )
 
-    def showings(self) -> tuple[np.ndarray, ...]:
-        """For each article in each tick: the tick, the article, its clicks, its showings, their
-        mean log position, and the share of them that were repeats."""
-        counts = self._tally["counts"].T.astype(float)
-        means = counts[[_POSITION, _REPEAT]] / counts[SHOWN]
-        stories = self._tally["tick"].copy(), self._tally["article"].copy()
-        return *stories, counts[CLICKS], counts[SHOWN], *means
-
     def describe(self, ticks: np.ndarray, articles: np.ndarray) -> Iterator[np.ndarray]:
         """As `article_history`, a chunk of rows at a time."""
-        counters = new_counters(len(self.born), self._tally)
-        totals = np.zeros((len(self.born), _AGE))
+        counters = new_counters(len(self._born), self._tally)
+        totals = np.zeros((len(self._born), _AGE))
         for start in range(0, len(ticks), _CHUNK_ROWS):
             pairs = ticks[start : start + _CHUNK_ROWS], articles[start : start + _CHUNK_ROWS]
             inputs = np.empty((len(pairs[0]), NUM_INPUTS), np.float32)
-            _fill_inputs(counters, totals, self._tally, self.born, *pairs, inputs)
+            _fill_inputs(counters, totals, self._tally, self._born, *pairs, inputs)
             yield inputs
 
 

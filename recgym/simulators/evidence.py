@@ -111,8 +111,9 @@ class Evidence:
 
     def _find_records(self, network: AppealNetwork) -> Records:
         if self._records is None or self._records[0] is not network:
-            forecast = compute_appeal(network, self.history, *self.history.showings()[:2])[0]
-            self._records = network, Records(self.history, forecast, self._parameters)
+            stories = (self.events.tally[name].copy() for name in ("tick", "article"))
+            forecast = compute_appeal(network, self.history, *stories)[0]
+            self._records = network, Records(self.events, forecast, self._parameters)
         return self._records[1]
 
     def _find_levels(self, network: AppealNetwork) -> tuple[np.ndarray, np.ndarray]:

@@ -6,7 +6,6 @@ weighed by how well each foretold the latest hours' clicks.
 """
 
 import math
-from itertools import accumulate
 
 import numpy as np
 from scipy.signal import lfilter
@@ -14,26 +13,29 @@ from scipy.special import expit
 
 from recgym.compiled import kernel
 from recgym.config import DAY, HOUR
-from recgym.features.articles import TICK
-from recgym.features.company import History
-from recgym.simulators.parameters import Parameters
+from recgym.features.articles import CLICKS, SHOWN, TICK, TICKS_PER_DAY
+from recgym.features.events import Events, rows_of
+from recgym.features.replay import replay, shown_in
+from recgym.simulators.parameters import MAX_SLATE_SIZE, Parameters
 
 _RECORD_MEMORY, _SITE_MEMORY = 4 * DAY, 3 * HOUR
 _EVEN = 5.0  # the rival's lead in log-likelihood at which the two weigh the same
+_TOLL = 0.03  # of log-likelihood for each click, by which it must beat its usual standing
+_ROWS_AT_ONCE = 4_000_000
 _STAGES, _STAGE_PRIOR = 16, 100.0  # of age; and clicks' worth of belief that each is usual
 
 
 class Records:
     """All that it gives for a tick comes from earlier ticks."""
 
-    def __init__(self, history: History, forecast: np.ndarray, parameters: Parameters) -> None:
-        """`forecast` is the network's appeal for each of the history's showings."""
-        assert parameters.prior_clicks is not None
-        self._prior, self._born = parameters.prior_clicks, history.born
-        self._ticks, self._articles, clicks, shown, log_position, repeats = history.showings()
+    def __init__(self, events: Events, forecast: np.ndarray, parameters: Parameters) -> None:
+        """`forecast` is the network's appeal for each entry of the events' tally."""
+        assert parameters.prior_clicks
+        self._prior, self._born, tally = parameters.prior_clicks, events.born, events.tally
+        self._ticks, self._articles = tally["tick"].copy(), tally["article"].copy()
+        shown, clicks = (tally["counts"][:, kind].astype(float) for kind in (SHOWN, CLICKS))
         self._tick, self._clicks = self._ticks - self._ticks[0], clicks
-        fatigue = parameters.times_seen * np.log1p(repeats)
-        attention = shown * np.exp(fatigue - parameters.position_decay * log_position)
+        attention = _attention(events, parameters)
         self._usual = attention * self._rates(attention, _SITE_MEMORY)[self._tick]
 
         def log_likelihood(appeal: np.ndarray) -> np.ndarray:
@@ -43,11 +45,7 @@ class Records:
 
         forecast, record = forecast.clip(-20, 20), self._records(self._ticks, self._articles)
         gains = np.bincount(self._tick, log_likelihood(record) - log_likelihood(forecast))
-        # Page's cumulative sum, so that neither can bank a lead that would hide a later change.
-        lead = accumulate(
-            gains, lambda lead, gain: min(max(lead + gain, 0), 2 * _EVEN), initial=0.0
-        )
-        self._trust = expit(np.fromiter(lead, float) - _EVEN)
+        self._trust = expit(_leads(gains, np.bincount(self._tick, clicks)) - _EVEN)
         own, networks = (attention * np.exp(appeal) for appeal in (record, forecast))
         self._level = np.log(self._rates(own, _SITE_MEMORY) / self._rates(networks, np.inf))
         # A record is of the chance of a click, and appeal of its odds.
@@ -73,6 +71,33 @@ class Records:
         """(ticks + 1,) the discounted sum before each."""
         totals = np.append(np.bincount(self._tick, values), 0)
         return lfilter([0, 1], [1, -np.exp(-TICK / memory)], totals)
+
+
+def _leads(gains: np.ndarray, clicks: np.ndarray) -> np.ndarray:
+    """(ticks + 1,) Page's cumulative sum of how far the rival does better than it usually has.
+
+    It is kept within bounds, so that neither can bank a lead that would hide a later change.
+    """
+    leads, usual_gain, usual_clicks = [0.0], 0.0, 1000.0
+    for gain, own in zip(gains.tolist(), clicks.tolist(), strict=True):
+        toll = max(usual_gain / usual_clicks + _TOLL, 0) * own
+        leads.append(min(max(leads[-1] + gain - toll, 0), 2 * _EVEN))
+        if leads[-1] < _EVEN or len(leads) < TICKS_PER_DAY:
+            usual_gain, usual_clicks = usual_gain + gain, usual_clicks + own
+    return np.array(leads)
+
+
+def _attention(events: Events, parameters: Parameters) -> np.ndarray:
+    """For each entry of the tally, its showings' factors of position and fatigue, added up."""
+    laws, factors = parameters.to_laws()[0], np.empty(len(events.article), np.float32)
+    parts = 1 + len(factors) // _ROWS_AT_ONCE
+    for part in range(parts):
+        requests = np.flatnonzero(events.reader % parts == part)
+        pair = replay(events, shown_in(events, requests), with_counters=False)[0].pair
+        fatigue = (pair * laws["pair_weights"]).sum(axis=1)
+        factors[rows_of(events.offsets, requests)] = np.exp(fatigue.clip(-20, 20))
+    positions = laws["position_weights"][events.position.clip(max=MAX_SLATE_SIZE)]
+    return np.bincount(events.entries, factors * positions)
 
 
 @kernel

@@ -87,7 +87,15 @@ class HeldOut:
         # Days that lie weeks ahead are lived as the same weekdays just after the fit.
         delay = (self.window.start - world.today) // WEEK * WEEK
         start, end = (time - delay for time in self.window)
-        traffic = record_traffic(world, members, start, end, seed)
+        # Readers who had seen nothing yet would click more. A world that lacks the requests
+        # without a click was calibrated on such readers.
+        lead = 0 if world.parameters.click_share else min(DAY, start - world.start)
+        traffic = record_traffic(world, members, start - lead, end, seed)
+        first = int(traffic.events.time.searchsorted(start))
+        traffic = Traffic(
+            traffic.events.select(np.arange(first, len(traffic.events.time))),
+            traffic.propensity[traffic.events.offsets[first] :],
+        )
         own, fitted_ids = traffic.events, world.events.item_ids
         # Newcomers are numbered after all the log's readers.
         readers = len(real_ids) + np.arange(len(own.user_ids)) - members

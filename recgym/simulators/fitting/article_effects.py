@@ -18,6 +18,7 @@ from recgym.simulators.news import Timeline
 # Settled on sites whose truth is known: from the utility that private opinions foretell, to the
 # share of its fitted weight that favour keeps.
 _FORETOLD, _KEPT = (0.1, 0.3), (0.0, 0.7)
+_LEAST_EARLY_SPREAD = 1.7  # in units in which the clone's noise has 1.28
 
 
 class ArticleEffects:
@@ -32,6 +33,7 @@ class ArticleEffects:
         self._topic = events.topics_at(spells.article, spells.tick * float(TICK))
         totals = np.add.reduceat(timeline.exposure, timeline.offsets[:-1], dtype=np.float64)
         shares = timeline.exposure / np.repeat(totals, np.diff(timeline.offsets))
+        self._knew_more = self._spread_before_clicks(terms) > _LEAST_EARLY_SPREAD
         age_curve, of_age = spells.age_curve(1.0, 0.1)
         self.effects = {
             "own": spells.own_curves(0.5, 0.08),
@@ -52,10 +54,9 @@ class ArticleEffects:
     def try_favour(self) -> None:
         """Let in how much more than its share each article was shown, over its life.
 
-        Where the policy only followed the logged clicks, that is their echo and must not count
-        twice. So it counts as far as the policy is seen to have known more.
+        Part of that is an echo of the logged clicks, so it keeps only a share of its weight.
         """
-        self._kept = float(np.interp(self.foretold(), _FORETOLD, _KEPT))
+        self._kept = self._knew_more * float(np.interp(self.foretold(), _FORETOLD, _KEPT))
         if self._kept:
             self.effects["favour"].release(0, 1.0)
 
@@ -94,12 +95,24 @@ class ArticleEffects:
         )
         return np.array(columns, np.float32), level
 
+    def _spread_before_clicks(self, terms: Terms) -> float:
+        """Of the policy's opinions, among showings of articles that had no logged click yet.
+
+        A policy that only follows those clicks cannot tell such articles apart. What it makes of an
+        article's whole life is then their echo, and must not count as a second witness.
+        """
+        clicks = np.bincount(self.spell, terms.choices.clicked, len(self._article))
+        total = clicks.cumsum()
+        is_early = total == (total - clicks)[self._article.searchsorted(self._article)]
+        opinions = self._opinion[0, self.spell[is_early[self.spell]]]
+        return float(opinions.std()) if len(opinions) else 0.0
+
     def _hints(self, shares: np.ndarray) -> np.ndarray:
         """(spells, 3) the policy's opinion then, its lifelong one, and the log of how often the
         article was a candidate, since editors may offer good ones more."""
         spells, log_shares = len(self._article), np.log(shares)
         offered = np.bincount(self._in_timeline, shares, spells)
-        lifelong = np.bincount(self._article, offered * self._opinion[0])
+        lifelong = np.bincount(self._article, offered * self._opinion[0] * self._knew_more)
         lifelong = lifelong / (np.bincount(self._article, offered) + 1e-12)
         log_shares -= np.average(log_shares, weights=shares)
         stories = np.bincount(self._in_timeline, minlength=spells).clip(min=1)
