@@ -201,3 +201,16 @@ def test_a_random_walks_spreads_and_errors_are_recovered():
         model.improve(3)
     assert [prior.spread for prior in walks.priors] == pytest.approx([1.5, 0.4], rel=0.1)
     assert np.mean((walks.values - truth) ** 2) == pytest.approx(walks.variances.mean(), rel=0.1)
+
+
+def test_what_a_trending_list_never_tried_does_not_pass_for_bad(quick_fit):
+    parameters = {"logged_policy": {"clicks_1h": 20}, "background_readers": 1}
+    truth = recgym.load_simulator({"extends": "demo", "parameters": parameters})
+    world = recgym.fit(truth.simulate_log(readers=500, duration="4d").drop(columns="propensity"))
+    timeline, ids = world.timeline, np.append(0, world.events.item_ids[1:].astype(int))
+    rows = truth.timeline.find(timeline.ticks, ids[timeline.article])
+    is_rare = (np.bincount(world.events.article)[timeline.article] < 30) & (rows >= 0)
+    found = np.exp(timeline.appeal + timeline.appeal_error**2 / 2 + world.parameters.base_utility)
+    true = np.exp(truth.timeline.appeal[rows] + truth.parameters.base_utility)
+    assert is_rare.mean() > 0.2
+    assert found[is_rare].mean() == pytest.approx(true[is_rare].mean(), rel=0.35)

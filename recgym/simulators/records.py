@@ -43,18 +43,19 @@ class Records:
             expected *= self._rates(expected, _SITE_MEMORY)[self._tick]
             return clicks * np.log(expected) - expected
 
-        forecast, record = forecast.clip(-20, 20), self._records(self._ticks, self._articles)
+        # A record is of the chance of a click, and appeal of its odds.
+        self._slope = 1 / (1 - self._rates(shown, _SITE_MEMORY)).clip(0.3)
+        forecast = forecast.clip(-20, 20) / self._slope[self._tick]
+        record = self._records(self._ticks, self._articles)
         gains = np.bincount(self._tick, log_likelihood(record) - log_likelihood(forecast))
         self._trust = expit(_leads(gains, np.bincount(self._tick, clicks)) - _EVEN)
         own, networks = (attention * np.exp(appeal) for appeal in (record, forecast))
         self._level = np.log(self._rates(own, _SITE_MEMORY) / self._rates(networks, np.inf))
-        # A record is of the chance of a click, and appeal of its odds.
-        self._slope = 1 / (1 - self._rates(shown, _SITE_MEMORY)).clip(0.3)
 
     def correct(self, ticks: np.ndarray, articles: np.ndarray, forecast: np.ndarray) -> np.ndarray:
         """For rows in tick order."""
         tick = (ticks - self._ticks[0]).clip(0, len(self._trust) - 1)
-        rival = self._level[tick] + self._slope[tick] * self._records(ticks, articles)
+        rival = self._slope[tick] * (self._level[tick] + self._records(ticks, articles))
         return forecast + self._trust[tick] * (rival - forecast)
 
     def _records(self, ticks: np.ndarray, articles: np.ndarray) -> np.ndarray:
