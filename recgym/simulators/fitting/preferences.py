@@ -90,6 +90,8 @@ def fit_preferences(
         "others": Column(choices.queries.spread(~arms.is_random & ~arms.is_incumbent), 2.0),
     }
     used = {name: own for name, own in columns.items() if own.values.any()}
+    # Without the requests that had no click, random ones cannot be seen to earn less.
+    has_random_rows = "random" in used and not given_click
     _, spreads, means, bounds = zip(*used.values(), strict=True)
     guess = given.base_utility if given_click else math.log(choices.clicked.mean())
     effects = readers.effects | articles.effects
@@ -124,7 +126,7 @@ def fit_preferences(
             articles.settle_favour()
         if number > 1:
             effects["weights"].hold_within(*np.transpose(bounds))
-        if "random" in used and "luck" in used and 2 < number < len(STEPS):
+        if has_random_rows and "luck" in used and 2 < number < len(STEPS):
             _follow_random_traffic(regression, list(used), usual_luck)
         if "crowding" in free and 1 < number < len(STEPS) - 1:
             step = _step_for_draws(regression, surprises())[1]
@@ -136,9 +138,9 @@ def fit_preferences(
     found |= zip(used, weights.tolist(), strict=True)
     errors = dict(zip(used, regression.standard_errors().tolist(), strict=True))
     measured = None
-    if "random" in used:
+    if has_random_rows:
         measured = Measure(-found["random"], errors["random"])
-    elif importance is not None:
+    elif importance is not None and not given_click:
         measured = _weigh_gain(regression, importance, found["luck"] * columns["luck"].values)
     hidden = infer_knowledge(clone.opinions.persistence, usual_luck, found["luck"], measured)
 
@@ -149,7 +151,7 @@ def fit_preferences(
     level += effects["level"].values[0] + values["appetite_spread"] ** 2 / 2
     if not given_click:
         level += _step_for_draws(regression, surprises(), holds_crowding=True)[0]
-    if "random" in used and hidden.pair_spread:
+    if has_random_rows and hidden.pair_spread:
         level += _level_for_pairs(regression, used["random"].values, hidden.pair_spread, rng)
     unplaced = 0.0
     if choices.position.any():  # the engine's attention averages 1

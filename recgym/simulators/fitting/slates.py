@@ -66,8 +66,14 @@ def fit_slates(
     weights = None if available is None else importance(available, events, choices)
     preferences = fit_preferences(events, terms, clone, spells, arms, weights, settled, rng)
     hidden, learned = preferences.hidden, dict(preferences.learned)
+    has_skips = not settled.get("click_share")  # without them, nothing measures a level
+    kinds: dict[Any, Any] = {
+        "random traffic": has_skips and arms.has_random_traffic,
+        "propensities": has_skips and available is not None,
+        "order": clone.opinions.luck.any(),
+    }
     posterior = Posterior(
-        evidence=_best_evidence(arms, available is not None, bool(clone.opinions.luck.any())),
+        evidence=next((kind for kind in kinds if kinds[kind]), "none"),
         standard_errors=preferences.standard_errors,
         leverage=preferences.leverage,
     )
@@ -79,12 +85,3 @@ def fit_slates(
     if not is_click_only:
         learned["logged_policy"] = clone.weights
     return SlateFit(terms, clone, preferences, learned, posterior, exposure != "showings", note)
-
-
-def _best_evidence(arms: Arms, has_propensities: bool, has_order: bool) -> Any:
-    kinds = {
-        "random traffic": arms.has_random_traffic,
-        "propensities": has_propensities,
-        "order": has_order,
-    }
-    return next((kind for kind in kinds if kinds[kind]), "none")
