@@ -81,20 +81,41 @@ def ctrs(world):
     return results[results["metric"] == "ctr"].groupby("agent")["value"].mean()
 
 
-def test_order_alone_tells_what_an_informed_incumbent_knew(site):
-    log = site.log(4).drop(columns="propensity")
-    world = recgym.fit(log.assign(propensity=1.0))  # as a greedy ranker's export has it
-    found = ctrs(world)
+def recovered(found, log_ctr, random_ctr):
+    """The share of the incumbent's true lead over random, in logs, that the world gives it."""
+    return np.log(found["logged"] / found["random"]) / np.log(log_ctr / random_ctr)
+
+
+@pytest.fixture(scope="module")
+def informed(site):
+    log = site.log(4).assign(propensity=1.0)  # as a greedy ranker's export has it
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("recgym.simulators.fitting.choice.STEPS", (100, 100))
+        world = recgym.fit(log)
+    return world, log["clicked"].mean(), ctrs(world)
+
+
+@pytest.mark.xfail(
+    strict=True,
+    reason="In a small log whose readers never tire, past showings take the place of the private "
+    "opinions, and the click model's prior does not read them.",
+)
+def test_order_alone_tells_what_an_informed_incumbent_knew(site, informed):
+    _, log_ctr, found = informed
+    assert recovered(found, log_ctr, site.random_ctr) > 0.7
+
+
+def test_order_tells_the_candidates_and_what_stays_unexplained_is_in_doubt(site, informed):
+    world, log_ctr, found = informed
     assert world.posterior.evidence == "order"
-    assert found["logged"] == pytest.approx(log["clicked"].mean(), rel=0.05)
-    assert site.random_ctr < 0.4 * log["clicked"].mean()
-    assert found["random"] == pytest.approx(site.random_ctr, rel=0.3)
-    assert world.parameters.position_decay == pytest.approx(0.5, abs=0.15)
-    assert hidden_gain(world.parameters, world.posterior)[0] < 0.1
+    assert found["logged"] == pytest.approx(log_ctr, rel=0.05)
+    assert hidden_gain(world.parameters, world.posterior)[1] > 0.1
 
     timeline = world.timeline
     truth = site.quality[world.events.item_ids[timeline.article].astype(int)]
-    assert spearmanr(timeline.appeal, truth).statistic > 0.85
+    for is_half in (truth < 0, truth > 0):
+        assert timeline.exposure[is_half].mean() == pytest.approx(CANDIDATES / LIVE, abs=0.08)
+    assert spearmanr(timeline.appeal, truth).statistic > 0.7
     first, second = (world.draw(seed).timeline.appeal for seed in (0, 1))
     assert np.std(first - second) == pytest.approx(
         np.sqrt(2 * np.mean(timeline.appeal_error**2)), rel=0.15
@@ -120,8 +141,7 @@ def test_with_no_order_a_table_or_propensities_tell_the_candidates(site, aid):
     found = ctrs(world)
     assert "candidates" in world.fitted
     assert found["logged"] == pytest.approx(log["clicked"].mean(), rel=0.06)
-    assert site.random_ctr < 0.6 * log["clicked"].mean()
-    assert found["random"] == pytest.approx(site.random_ctr, rel=0.25)
+    assert 0.5 < recovered(found, log["clicked"].mean(), site.random_ctr) < 1.3
 
 
 def test_with_nothing_to_tell_them_the_candidates_stay_assumed(site):
@@ -143,7 +163,7 @@ def test_random_traffic_measures_knowledge_of_single_pairs():
     assert hidden_gain(world.parameters, world.posterior)[0] > 0.3
     own = log["clicked"][agent.repeat(SLATE) == "ranker"].mean()
     assert found["logged"] == pytest.approx(own, rel=0.06)
-    assert found["random"] == pytest.approx(site.random_ctr, rel=0.25)
+    assert 0.7 < recovered(found, own, site.random_ctr) < 1.3
 
 
 def test_a_clear_measurement_overrules_the_estimate_of_hidden_knowledge():

@@ -20,6 +20,9 @@ from recgym.simulators.world import Simulator
 
 _DAYS = 6  # that are compared; in the day before them, readers' memories fill
 _REQUESTS = (30_000, 120_000)  # to simulate in a round: as many as the log has, within these
+# A gap that no insight closes shows that the fit has missed what the policy knew, and then its
+# click model understates by several times as much how far articles differ.
+_DOUBT_PER_GAP = 5.0
 _LATER_DAYS, _FEWEST_DAYS, _CLEAR = 4, 4, 1.5  # the last in standard errors
 _SEEDS = (FIXED_SEED, FIXED_SEED + 1)
 _CHANCE = 0.015  # by how much the log of a week's CTR differs from a simulation's by luck
@@ -78,7 +81,18 @@ def match_ctr(
     whole = _log_ctr(events, is_incumbent & (events.time >= world.start))
     shift = (gap - gains[insight]) / elasticity
     left = np.mean([shortfall(changed(insight, shift), seed) for seed in _SEEDS])
-    return changed(insight, shift + (left + whole - wanted) / elasticity)
+    matched = changed(insight, shift + (left + whole - wanted) / elasticity)
+    return _with_doubt(matched, _DOUBT_PER_GAP * max(0.0, owed - gains[insight] - 2 * noise))
+
+
+def _with_doubt(world: Simulator, error: float) -> Simulator:
+    """With this error added to that of the hidden gain."""
+    errors, leverage = world.posterior.standard_errors, world.posterior.leverage
+    if "pair_spread" not in errors:
+        return world
+    own = math.hypot(errors["pair_spread"], error / leverage["pair_spread"])
+    update = {"standard_errors": errors | {"pair_spread": own}}
+    return replace(world, posterior=world.posterior.model_copy(update=update))
 
 
 def match_later_days(world: Simulator, events: Events, is_incumbent: np.ndarray) -> Simulator:
