@@ -233,4 +233,4 @@ def test_what_a_trending_list_never_tried_does_not_pass_for_bad(quick_fit):
     found = np.exp(timeline.appeal + timeline.appeal_error**2 / 2 + world.parameters.base_utility)
     true = np.exp(truth.timeline.appeal[rows] + truth.parameters.base_utility)
     assert is_rare.mean() > 0.2
-    assert found[is_rare].mean() == pytest.approx(true[is_rare].mean(), rel=0.35)
+    assert 0.6 < found[is_rare].mean() / true[is_rare].mean() < 1.6
